@@ -1,0 +1,209 @@
+package poller
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+)
+
+// Handler receives one connection's events, on its loop. If a method panics,
+// the panic is logged and that connection alone is closed.
+type Handler interface {
+	// OnData is given received bytes and returns how many it consumed. The
+	// rest, at most 1 MiB, is offered again with the next bytes to arrive, or
+	// when a pause ends. p is borrowed until it returns; it may overwrite the
+	// part that it consumes.
+	OnData(p []byte) (consumed int)
+	// OnTimer is called when the time given to SetTimer has passed.
+	OnTimer()
+	// OnShutdown asks the handler to close the connection soon.
+	OnShutdown()
+	// OnClose is called once, last, and never from inside a method of Conn.
+	// err is nil if Close or Detach completed, io.EOF if the peer finished
+	// first, and otherwise says what broke.
+	OnClose(err error)
+}
+
+type connState uint8
+
+// States only advance.
+const (
+	open      connState = iota
+	closing             // sending what is queued, discarding input
+	lingering           // sent FIN, discarding input until the peer's
+	ended               // on the way to being closed
+	detached            // on the way to becoming a net.Conn
+)
+
+// Conn is a TCP connection. While idle it holds no buffer, and outside the
+// Blocking model no goroutine. Once closed, its methods do nothing.
+type Conn struct {
+	loop    *Loop
+	handler Handler
+	out     outbox
+
+	state   connState
+	dirty   bool // listed in loop.dirty
+	stalled bool // the socket refused output, and the queue has not emptied since
+
+	resuming  bool // proceed is posted
+	peerDone  bool // the peer sent FIN
+	peerFirst bool // and that is why we close
+	pauses    int16
+	held      []byte // received and not consumed
+	heardAt   time.Duration
+
+	deadline  time.Duration
+	timerRank int32 // 1 + position in loop.timers; 0 when not set
+	slot      int32
+	job       *job
+	drained   func()
+
+	// The driver's.
+	fd     int32
+	armed  uint8   // the reactor's epoll interest; the proactor's operations in flight
+	stream *stream // the Blocking model's socket and goroutines
+}
+
+// Loop returns the loop that owns c. Any goroutine may call it.
+func (c *Conn) Loop() *Loop { return c.loop }
+
+// RemoteAddr returns the peer's address, or the zero value once the peer has gone.
+func (c *Conn) RemoteAddr() netip.AddrPort {
+	if c.state >= ended {
+		return netip.AddrPort{}
+	}
+	addr := c.loop.driver.remoteAddr(c)
+	return netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
+}
+
+// Post runs task on c's loop like a Handler method: not if c has been closed
+// by then, and with a panic closing c. Any goroutine may call it.
+func (c *Conn) Post(task func()) {
+	c.loop.Post(func() {
+		if c.state == open {
+			c.guard(task)
+		}
+	})
+}
+
+// Close sends what is queued, then FIN, and discards input until the peer
+// closes too; closing with input unread would reset the connection and lose
+// the last bytes sent. After linger it gives up. Zero resets at once.
+func (c *Conn) Close(linger time.Duration) {
+	if linger <= 0 {
+		c.end(nil, true)
+		return
+	}
+	if c.state != open {
+		return
+	}
+	c.SetTimer(linger)
+	c.state, c.held, c.drained = closing, nil, nil
+	c.loop.driver.resume(c)
+	if c.out.size == 0 {
+		c.outputEmptied()
+	}
+}
+
+// Detach takes c off its loop and passes it to adopt, on the loop, as a
+// net.Conn whose first bytes are those that the handler did not consume.
+// Output still queued is dropped. If that fails, only OnClose is called.
+func (c *Conn) Detach(adopt func(net.Conn)) {
+	if c.state != open {
+		return
+	}
+	c.retire(detached, func() error {
+		conn, err := c.loop.driver.netConn(c)
+		if err == nil {
+			adopt(&replayConn{Conn: conn, input: io.MultiReader(bytes.NewReader(c.held), conn)})
+		}
+		return err
+	})
+}
+
+type replayConn struct {
+	net.Conn
+	input io.Reader
+}
+
+func (r *replayConn) Read(p []byte) (int, error) { return r.input.Read(p) }
+
+// CloseWrite lets net/http end a response gracefully while a body is unread.
+func (r *replayConn) CloseWrite() error { return r.Conn.(*net.TCPConn).CloseWrite() }
+
+// start is the first thing that runs for c on its loop.
+func (c *Conn) start() {
+	c.loop.enter(c)
+	c.heardAt = c.loop.now
+	err := c.loop.driver.attach(c)
+	if err != nil {
+		c.loop.server.opts.Logger.Warn("dropped a new connection", "cause", err)
+		c.fail(err)
+		return
+	}
+	c.guard(func() { c.handler = c.loop.server.open(c) })
+}
+
+// guard runs a handler's code.
+func (c *Conn) guard(code func()) {
+	defer c.contain()
+	code()
+}
+
+var errPanic = errors.New("the handler panicked")
+
+// contain must be deferred. A handler that closed c while unwinding keeps its
+// graceful close.
+func (c *Conn) contain() {
+	if cause := recover(); cause != nil {
+		c.loop.logPanic(cause)
+		if c.state == open {
+			c.fail(fmt.Errorf("%w: %v", errPanic, cause))
+		}
+	}
+}
+
+func (c *Conn) fail(err error) { c.end(err, true) }
+
+// finish ends c after both directions have closed in order.
+func (c *Conn) finish() {
+	if c.peerFirst {
+		c.end(io.EOF, false)
+	} else {
+		c.end(nil, false)
+	}
+}
+
+func (c *Conn) end(cause error, reset bool) {
+	if c.state >= ended {
+		return
+	}
+	c.retire(ended, func() error {
+		c.loop.driver.closeSocket(c, reset)
+		return cause
+	})
+}
+
+// retire defers the socket's disposal to a task, so that it happens neither
+// among a batch of events that may still name c nor inside a handler's call.
+func (c *Conn) retire(state connState, dispose func() error) {
+	c.state = state
+	c.loop.timers.remove(c)
+	c.cancelJobs()
+	c.loop.Post(func() {
+		c.loop.driver.release(c, func() {
+			defer c.contain()
+			c.loop.forget(c)
+			err := dispose()
+			c.out, c.held, c.drained = outbox{}, nil, nil
+			if c.handler != nil {
+				c.handler.OnClose(err)
+			}
+		})
+	})
+}

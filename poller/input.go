@@ -1,0 +1,125 @@
+package poller
+
+import (
+	"bytes"
+	"errors"
+	"time"
+)
+
+const (
+	// maxUnconsumed bounds what a handler that is not paused may leave behind.
+	maxUnconsumed = 1 << 20
+	// halfCloseLinger is how long a peer that has finished sending gets to
+	// read the rest of its output.
+	halfCloseLinger = 10 * time.Second
+)
+
+var errUnconsumed = errors.New("the handler left more than 1 MiB of input unconsumed")
+
+// Pause stops OnData until a matching Resume. Unread input then fills the
+// kernel's buffer, which pushes back on the peer. Pauses nest.
+func (c *Conn) Pause() { c.pauses++ }
+
+// Resume undoes one Pause. OnData is called later, never from inside Resume.
+func (c *Conn) Resume() {
+	if c.pauses == 0 {
+		panic("poller: Resume without Pause")
+	}
+	if c.pauses--; c.pauses == 0 {
+		c.proceedLater()
+	}
+}
+
+// Paused reports whether a Pause or an Offload is holding input back.
+func (c *Conn) Paused() bool { return c.pauses > 0 }
+
+// Silence returns how long the peer has shown no sign of life, by sending or
+// by making room for stalled output. It is zero while only a pause on our side
+// keeps the peer from being heard.
+func (c *Conn) Silence() time.Duration {
+	if c.Paused() && !c.stalled {
+		return 0
+	}
+	return c.loop.now - c.heardAt
+}
+
+// wantsInput tells the driver whether to read. It stays false until held input
+// has been offered again, or a handler that pauses often would fall ever
+// further behind.
+func (c *Conn) wantsInput() bool {
+	if c.state == open {
+		return c.pauses == 0 && !c.resuming && !c.peerDone
+	}
+	return c.state < ended && !c.peerDone
+}
+
+// received takes borrowed bytes from the driver, wanted or not.
+func (c *Conn) received(p []byte) {
+	if c.state != open && c.state != detached {
+		return
+	}
+	c.heardAt = c.loop.now
+	switch {
+	case !c.wantsInput():
+		c.held = append(c.held, p...)
+	case len(c.held) > 0:
+		c.held = c.offer(append(c.held, p...))
+	default:
+		c.held = bytes.Clone(c.offer(p))
+	}
+}
+
+// offer returns what is to be kept of p, or nil.
+func (c *Conn) offer(p []byte) []byte {
+	defer c.contain()
+	rest := p[c.handler.OnData(p):]
+	if len(rest) > maxUnconsumed && c.wantsInput() {
+		c.fail(errUnconsumed)
+	}
+	if len(rest) == 0 || c.state != open && c.state != detached {
+		return nil
+	}
+	return rest
+}
+
+// inputEnded takes the peer's FIN from the driver.
+func (c *Conn) inputEnded() {
+	c.peerDone = true
+	switch c.state {
+	case open:
+		c.Post(c.closeIfAnswered)
+	case lingering:
+		c.finish()
+	}
+}
+
+// closeIfAnswered closes after a half-close, unless input is still waiting its turn.
+func (c *Conn) closeIfAnswered() {
+	if c.pauses == 0 && !c.resuming {
+		c.peerFirst = true
+		c.Close(halfCloseLinger)
+	}
+}
+
+func (c *Conn) proceedLater() {
+	if !c.resuming {
+		c.resuming = true
+		c.Post(c.proceed)
+	}
+}
+
+func (c *Conn) proceed() {
+	c.resuming = false
+	if c.pauses > 0 {
+		return
+	}
+	c.heardAt = c.loop.now
+	if len(c.held) > 0 {
+		c.held = c.offer(c.held)
+	}
+	if c.peerDone {
+		c.Post(c.closeIfAnswered)
+	} else if c.wantsInput() {
+		c.loop.driver.resume(c)
+	}
+}

@@ -1,0 +1,154 @@
+package poller
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// acceptPause is how long accepting rests after a failure. The listener
+	// stays ready while descriptors are short, so retrying at once would spin.
+	acceptPause = 100 * time.Millisecond
+	// acceptLogGap keeps a shortage that comes and goes to one line a minute.
+	acceptLogGap = time.Minute
+)
+
+// Server is a set of loops and the listener that feeds them. Any goroutine
+// may call its methods, but Listen and Shutdown wait, so a loop must not.
+type Server struct {
+	opts     Options
+	epoch    time.Time
+	loops    []*Loop
+	acceptor *Loop       // the main reactor, or else the first of loops
+	workers  *workerPool // nil in models without one
+	watchdog *watchdog
+	running  sync.WaitGroup
+
+	mu            sync.Mutex // serialises Listen and Shutdown
+	open          func(*Conn) Handler
+	stopAccepting func()
+	shutDown      bool
+
+	acceptLogged time.Time // owned by whatever accepts
+}
+
+// New starts the loops and workers. The caller must call [Server.Shutdown].
+func New(opts Options) (*Server, error) {
+	opts, err := opts.resolved()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{opts: opts, epoch: time.Now()}
+	count := opts.Loops
+	if opts.Model == Reactors {
+		count++ // the last is the main reactor
+	}
+	all := make([]*Loop, count)
+	for i := range all {
+		if all[i], err = newLoop(s, i); err != nil {
+			for _, l := range all[:i] {
+				l.driver.close()
+			}
+			return nil, err
+		}
+	}
+	s.loops, s.acceptor = all[:opts.Loops:opts.Loops], all[opts.Loops%count]
+	if opts.Workers > 0 {
+		s.workers = startWorkers(opts.Workers)
+	}
+	for _, l := range all {
+		s.running.Go(l.run)
+	}
+	s.watchdog = startWatchdog(s)
+	return s, nil
+}
+
+// Model returns the I/O model that s runs.
+func (s *Server) Model() Model { return s.opts.Model }
+
+// Loops returns the loops that serve connections, in the order of their
+// indexes. The caller must not modify the slice.
+func (s *Server) Loops() []*Loop { return s.loops }
+
+// Listen starts accepting on a TCP address, IPv4 or IPv6, and returns the
+// address it got. For each connection it calls open on that connection's loop.
+// A server has one listener.
+func (s *Server) Listen(address string, open func(*Conn) Handler) (net.Addr, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopAccepting != nil || s.shutDown {
+		return nil, errors.New("the server is already listening or has shut down")
+	}
+	// Liveness is the handler's business, and accepted sockets inherit the
+	// listener's protocol, which by default is the costlier Multipath TCP.
+	config := net.ListenConfig{KeepAlive: -1}
+	config.SetMultipathTCP(false)
+	ln, err := config.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s.open = open
+	if s.stopAccepting, err = s.acceptor.driver.listen(ln.(*net.TCPListener)); err != nil {
+		return nil, err
+	}
+	return ln.Addr(), nil
+}
+
+// assign gives an accepted connection to the loop that has the fewest.
+func (s *Server) assign(c *Conn) {
+	c.loop = s.loops[0]
+	for _, l := range s.loops[1:] {
+		if l.population.Load() < c.loop.population.Load() {
+			c.loop = l
+		}
+	}
+	c.loop.population.Add(1)
+	c.loop.Post(c.start)
+}
+
+func (s *Server) acceptFailed(err error) {
+	if s.acceptLogged.IsZero() || time.Since(s.acceptLogged) > acceptLogGap {
+		s.acceptLogged = time.Now()
+		s.opts.Logger.Warn("accepting is paused and resumes by itself", "cause", err)
+	}
+}
+
+// Shutdown stops accepting, calls every handler's OnShutdown, and waits for
+// the connections to end. Those left when ctx ends are reset, and its error
+// is returned. Afterwards s holds no goroutine or descriptor.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shutDown {
+		return nil
+	}
+	s.shutDown = true
+	if s.stopAccepting != nil {
+		s.stopAccepting() // first, so that no connection is assigned to a loop that has ended
+	}
+	s.acceptor.Post(s.acceptor.shutdown)
+	for _, l := range s.loops {
+		l.Post(l.shutdown)
+	}
+	cancelAbort := context.AfterFunc(ctx, func() {
+		for _, l := range s.loops {
+			l.Post(l.abort)
+		}
+	})
+	s.running.Wait()
+	inTime := cancelAbort()
+	if s.workers != nil {
+		s.workers.stop()
+	}
+	s.watchdog.stop()
+	if inTime {
+		return nil
+	}
+	return ctx.Err()
+}
+
+// clock reads monotonic time since the server started.
+func (s *Server) clock() time.Duration { return time.Since(s.epoch) }
