@@ -1,0 +1,173 @@
+package wsconn
+
+import (
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/roomcast/roomcast/poller"
+)
+
+// How long a peer gets to read what is queued for it and hang up.
+const (
+	closeLinger   = 15 * time.Second
+	refusalLinger = 2 * time.Second
+)
+
+// Handler receives one WebSocket's events, on its loop. If a method panics,
+// that connection alone is closed, with [InternalError].
+type Handler interface {
+	// OnMessage is given a whole message, which is borrowed until it returns.
+	OnMessage(kind Kind, payload []byte)
+	// OnTimer is called when the time given to [Conn.SetTimer] has passed.
+	OnTimer()
+	// OnShutdown asks the handler to close the connection soon.
+	OnShutdown()
+	// OnClose is called once, last, and never from inside a method of Conn.
+	// code is that of the first close frame, from either side.
+	OnClose(code Code)
+}
+
+type state uint8
+
+const (
+	handshaking state = iota
+	open
+	closed
+)
+
+// Conn is a WebSocket. Its methods are for its loop only, and do nothing once
+// it is closed.
+type Conn struct {
+	transport *poller.Conn
+	settings  *settings
+	sentAt    time.Duration // of the last message
+	state     state
+	code      Code
+
+	handler  Handler
+	parser   parser
+	pingedAt time.Duration // zero unless an answer is awaited
+	alarm    time.Duration // the handler's timer; zero when not set
+}
+
+// Transport returns the connection underneath, to pause it, offload work or
+// watch its queue. Sending, closing and the timer must go through c.
+func (c *Conn) Transport() *poller.Conn { return c.transport }
+
+// Send queues a copy of one message. Text must be valid UTF-8.
+func (c *Conn) Send(kind Kind, payload []byte) {
+	c.SendFrames(AppendFrame(nil, kind, payload))
+}
+
+// SendFrames queues one or more results of [AppendFrame] without copying or
+// allocating. frames is retained and must not change again.
+func (c *Conn) SendFrames(frames []byte) {
+	c.sentAt = c.now()
+	c.queue(frames)
+}
+
+// queue only holds the limit against a peer that is behind. Bytes that have
+// not been offered to the kernel yet say nothing about it.
+func (c *Conn) queue(frames []byte) {
+	switch t := c.transport; {
+	case c.state != open:
+	case t.Stalled() && t.Buffered()+len(frames) > c.settings.MaxQueue:
+		c.Close(c.settings.SlowCode, "too slow: the queue of unsent messages is full")
+	default:
+		t.Send(frames)
+	}
+}
+
+// Close sends what is queued and then a close frame. The peer has 15 s to read
+// them. reason is cut to 123 bytes.
+func (c *Conn) Close(code Code, reason string) {
+	if c.state != open {
+		return
+	}
+	c.state, c.code, c.parser = closed, code, parser{}
+	c.transport.Send(closeFrame(code, reason))
+	c.transport.Close(closeLinger)
+	c.transport.Loop().Post(c.reportClose)
+}
+
+func (c *Conn) reportClose() {
+	if handler := c.handler; handler != nil {
+		c.handler = nil
+		handler.OnClose(c.code)
+	}
+}
+
+func (c *Conn) now() time.Duration { return c.transport.Loop().Now() }
+
+// events is a Conn as its transport sees it, which keeps these methods out of
+// Conn's own.
+type events Conn
+
+func (e *events) OnData(p []byte) (consumed int) {
+	c := (*Conn)(e)
+	defer c.closeOnPanic()
+	if c.state == handshaking {
+		consumed = c.handshake(p)
+	}
+	for c.state == open && !c.transport.Paused() {
+		u, size, bad := c.parser.next(p[consumed:], c.settings)
+		if bad != nil {
+			c.Close(bad.code, bad.reason)
+		}
+		if size == 0 {
+			c.timePartialMessage()
+			break
+		}
+		consumed += size
+		c.handle(u)
+	}
+	return consumed
+}
+
+func (c *Conn) handle(u unit) {
+	switch u.opcode {
+	case ws.OpText, ws.OpBinary:
+		c.handler.OnMessage(Kind(u.opcode), u.payload)
+	case ws.OpPing:
+		c.queue(appendFrame(nil, ws.OpPong, u.payload))
+	case ws.OpClose:
+		if code, bad := parseClose(u.payload); bad != nil {
+			c.Close(bad.code, bad.reason)
+		} else {
+			c.Close(code, "")
+		}
+	}
+}
+
+func (e *events) OnTimer() {
+	c := (*Conn)(e)
+	defer c.closeOnPanic()
+	c.tick()
+}
+
+func (e *events) OnShutdown() {
+	c := (*Conn)(e)
+	defer c.closeOnPanic()
+	if c.state == open {
+		c.handler.OnShutdown()
+	} else {
+		c.transport.Close(0)
+	}
+}
+
+func (e *events) OnClose(error) {
+	c := (*Conn)(e)
+	if c.state != closed {
+		c.state, c.code, c.parser = closed, Abnormal, parser{}
+	}
+	c.reportClose()
+}
+
+// closeOnPanic must be deferred. It lets the panic go on to the loop, which logs it.
+func (c *Conn) closeOnPanic() {
+	if cause := recover(); cause != nil {
+		c.Close(InternalError, "internal error")
+		panic(cause)
+	}
+}

@@ -1,0 +1,80 @@
+package wsconn
+
+import (
+	"cmp"
+	"net"
+	"time"
+
+	"github.com/roomcast/roomcast/poller"
+)
+
+// Options configures [Accept]. Only Open is required.
+type Options struct {
+	// Open is called once a connection is upgraded, and returns its handler.
+	Open func(*Conn, Request) Handler
+	// Path is the only path that may be upgraded. Empty allows any.
+	Path string
+	// Fallback is given connections whose request is not an upgrade of Path,
+	// with that request still unread. It runs on the loop and must not wait.
+	// Without it, such requests are refused.
+	Fallback func(net.Conn)
+	// CheckOrigin decides on a request that has an Origin header. It defaults
+	// to [SameHost].
+	CheckOrigin func(origin, host string) bool
+	// Subprotocols are those that may be agreed. A client need not offer any.
+	Subprotocols []string
+
+	// TextOnly answers a binary message with [UnsupportedData].
+	TextOnly bool
+	// MaxMessage is the largest message accepted, in bytes. It defaults to 1 MiB.
+	MaxMessage int
+	// MaxQueue is how many unsent bytes may wait for a peer that is not keeping
+	// up before it is closed with SlowCode. It defaults to 4 MiB.
+	MaxQueue int
+
+	// HandshakeTimeout bounds the wait for the whole request. It defaults to 10 s.
+	HandshakeTimeout time.Duration
+	// MessageTimeout bounds the time from a message's first byte to its last.
+	// It defaults to 30 s.
+	MessageTimeout time.Duration
+	// Heartbeat is how long a peer may be silent before it is pinged. It has as
+	// long again, but at most 10 s, to answer. It defaults to 25 s.
+	Heartbeat time.Duration
+	// Beat, if set, is a text message that is sent after Heartbeat without any
+	// other, because a browser's scripts cannot see pings.
+	Beat []byte
+
+	// SlowCode and TimeoutCode close a peer that is past MaxQueue or past a
+	// timeout. Both default to [PolicyViolation].
+	SlowCode, TimeoutCode Code
+}
+
+// settings is what all connections of one Accept share. It never changes.
+type settings struct {
+	Options
+	pongTimeout time.Duration
+	beatFrame   []byte
+}
+
+// Accept returns the function to give to [poller.Server.Listen].
+func Accept(opts Options) func(*poller.Conn) poller.Handler {
+	s := &settings{Options: opts}
+	if s.CheckOrigin == nil {
+		s.CheckOrigin = SameHost
+	}
+	s.MaxMessage = cmp.Or(s.MaxMessage, 1<<20)
+	s.MaxQueue = cmp.Or(s.MaxQueue, 4<<20)
+	s.HandshakeTimeout = cmp.Or(s.HandshakeTimeout, 10*time.Second)
+	s.MessageTimeout = cmp.Or(s.MessageTimeout, 30*time.Second)
+	s.Heartbeat = cmp.Or(s.Heartbeat, 25*time.Second)
+	s.SlowCode = cmp.Or(s.SlowCode, PolicyViolation)
+	s.TimeoutCode = cmp.Or(s.TimeoutCode, PolicyViolation)
+	s.pongTimeout = min(s.Heartbeat, 10*time.Second)
+	if s.Beat != nil {
+		s.beatFrame = AppendFrame(nil, Text, s.Beat)
+	}
+	return func(transport *poller.Conn) poller.Handler {
+		transport.SetTimer(s.HandshakeTimeout)
+		return (*events)(&Conn{transport: transport, settings: s})
+	}
+}

@@ -1,0 +1,185 @@
+package wsconn
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/gobwas/ws"
+)
+
+// offer is what a request says about upgrading. gobwas/ws alone would accept
+// repeated and undecodable keys, refuse token lists that span lines, and never
+// look at the origin, so it is only shown a request that has been read here.
+type offer struct {
+	upgrade, connection        bool
+	host, key, version, origin []byte
+	protocol                   string
+	malformed                  string // why, if it is
+}
+
+func readOffer(r Request, supported []string) (o offer) {
+	once := func(field *[]byte, name, value []byte) {
+		if *field != nil {
+			o.malformed = fmt.Sprintf("the %s header is repeated", name)
+		}
+		if *field = value; value == nil {
+			*field = []byte{}
+		}
+	}
+	for name, value := range r.fields() {
+		switch {
+		case len(name) == 0 || bytes.ContainsAny(name, " \t"):
+			o.malformed = "a header line is malformed"
+		case is(name, "Upgrade"):
+			o.upgrade = o.upgrade || listed(value, "websocket")
+		case is(name, "Connection"):
+			o.connection = o.connection || listed(value, "upgrade")
+		case is(name, "Host"):
+			once(&o.host, name, value)
+		case is(name, "Origin"):
+			once(&o.origin, name, value)
+		case is(name, "Sec-WebSocket-Key"):
+			once(&o.key, name, value)
+		case is(name, "Sec-WebSocket-Version"):
+			once(&o.version, name, value)
+		case is(name, "Sec-WebSocket-Protocol") && o.protocol == "":
+			o.protocol = firstSupported(value, supported)
+		case is(name, "Transfer-Encoding"), is(name, "Content-Length") && string(value) != "0":
+			o.malformed = "an upgrade request cannot have a body"
+		}
+	}
+	return o
+}
+
+func firstSupported(offered []byte, supported []string) string {
+	for item := range bytes.SplitSeq(offered, []byte(",")) {
+		name := bytes.TrimSpace(item)
+		if i := slices.IndexFunc(supported, func(s string) bool { return s == string(name) }); i >= 0 {
+			return supported[i]
+		}
+	}
+	return ""
+}
+
+// judge applies RFC 6455, section 4.2.1, but for the versions of HTTP and
+// WebSocket, which gobwas/ws checks. Status zero accepts.
+func (o *offer) judge(r Request, s *settings) (status int, cause string) {
+	var nonce [18]byte
+	switch {
+	case s.Path != "" && string(r.path()) != s.Path:
+		return http.StatusNotFound, "WebSocket connections go to " + s.Path
+	case !o.upgrade:
+		return http.StatusUpgradeRequired, "this address takes WebSocket connections only"
+	case o.malformed != "":
+		return http.StatusBadRequest, o.malformed
+	case !o.connection:
+		return http.StatusBadRequest, "the Connection header does not list Upgrade"
+	case len(o.host) == 0:
+		return http.StatusBadRequest, "the Host header is missing"
+	case len(o.version) == 0:
+		return http.StatusBadRequest, "the Sec-WebSocket-Version header is missing"
+	case len(o.key) != 24 || decodedSize(nonce[:], o.key) != 16:
+		return http.StatusBadRequest, "Sec-WebSocket-Key is not 16 bytes in base64"
+	case o.origin != nil && !s.CheckOrigin(string(o.origin), string(o.host)):
+		return http.StatusForbidden, "this origin is not allowed"
+	}
+	return 0, ""
+}
+
+func decodedSize(dst, encoded []byte) int {
+	size, err := base64.StdEncoding.Decode(dst, encoded)
+	if err != nil {
+		return 0
+	}
+	return size
+}
+
+// exchange is the in-memory connection on which gobwas/ws upgrades, so that it
+// can never wait.
+type exchange struct {
+	request, response bytes.Buffer
+}
+
+func (e *exchange) Read(p []byte) (int, error)  { return e.request.Read(p) }
+func (e *exchange) Write(p []byte) (int, error) { return e.response.Write(p) }
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// respond returns the HTTP response to an offer that judge accepted.
+func (o *offer) respond(r Request) (response []byte, upgraded bool) {
+	e := exchanges.Get().(*exchange)
+	defer exchanges.Put(e)
+	e.request.Reset()
+	e.response.Reset()
+	for _, part := range [...][]byte{
+		r.method, []byte(" / "), r.version,
+		[]byte("\r\nHost: -\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Key: "), o.key,
+		[]byte("\r\nSec-WebSocket-Version: "), o.version, []byte("\r\n\r\n"),
+	} {
+		e.request.Write(part)
+	}
+	var upgrader ws.Upgrader
+	if o.protocol != "" {
+		upgrader.Header = ws.HandshakeHeaderString("Sec-WebSocket-Protocol: " + o.protocol + "\r\n")
+	}
+	_, err := upgrader.Upgrade(e)
+	if e.response.Len() == 0 {
+		return refusal(http.StatusBadRequest, errNotHTTP.Error()), false
+	}
+	return bytes.Clone(e.response.Bytes()), err == nil
+}
+
+func refusal(status int, cause string) []byte {
+	var upgrade string
+	if status == http.StatusUpgradeRequired {
+		upgrade = "Upgrade: websocket\r\n"
+	}
+	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n%sConnection: close\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\n\r\n%s\n",
+		status, http.StatusText(status), upgrade, len(cause)+1, cause)
+}
+
+// handshake consumes the request once all of it is in p.
+func (c *Conn) handshake(p []byte) (consumed int) {
+	r, size, err := parseRequest(p)
+	switch {
+	case errors.Is(err, errHeadTooLong):
+		c.refuse(refusal(http.StatusRequestHeaderFieldsTooLarge, err.Error()))
+	case err != nil:
+		c.refuse(refusal(http.StatusBadRequest, err.Error()))
+	}
+	if size == 0 {
+		return 0
+	}
+	s := c.settings
+	o := readOffer(r, s.Subprotocols)
+	if status, cause := o.judge(r, s); status != 0 {
+		if s.Fallback != nil && (status == http.StatusNotFound || status == http.StatusUpgradeRequired) {
+			c.state = closed
+			c.transport.Detach(s.Fallback)
+		} else {
+			c.refuse(refusal(status, cause))
+		}
+		return 0
+	}
+	response, upgraded := o.respond(r)
+	if !upgraded {
+		c.refuse(response)
+		return 0
+	}
+	c.transport.Send(response)
+	c.state, c.sentAt = open, c.now()
+	c.armTimer()
+	c.handler = s.Open(c, r)
+	return size
+}
+
+func (c *Conn) refuse(response []byte) {
+	c.state = closed
+	c.transport.Send(response)
+	c.transport.Close(refusalLinger)
+}
