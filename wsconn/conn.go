@@ -44,10 +44,12 @@ type Conn struct {
 	sentAt    time.Duration // of the last message
 	state     state
 	code      Code
+	headSeen  uint16 // bytes of an unfinished request that have been searched
 
 	handler  Handler
 	parser   parser
 	pingedAt time.Duration // zero unless an answer is awaited
+	due      time.Duration // for the rest of a message or frame; zero unless one has begun
 	alarm    time.Duration // the handler's timer; zero when not set
 }
 
@@ -116,10 +118,15 @@ func (e *events) OnData(p []byte) (consumed int) {
 			c.Close(bad.code, bad.reason)
 		}
 		if size == 0 {
-			c.timePartialMessage()
+			if c.due == 0 && (c.parser.partial != nil || consumed < len(p)) {
+				c.due = c.now() + c.settings.MessageTimeout
+				c.armTimer()
+			}
 			break
 		}
-		consumed += size
+		if consumed += size; c.parser.partial == nil {
+			c.due = 0
+		}
 		c.handle(u)
 	}
 	return consumed

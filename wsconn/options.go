@@ -8,7 +8,8 @@ import (
 	"github.com/roomcast/roomcast/poller"
 )
 
-// Options configures [Accept]. Only Open is required.
+// Options configures [Accept]. Only Open is required. A size or a duration of
+// zero or less means its default.
 type Options struct {
 	// Open is called once a connection is upgraded, and returns its handler.
 	Open func(*Conn, Request) Handler
@@ -62,11 +63,11 @@ func Accept(opts Options) func(*poller.Conn) poller.Handler {
 	if s.CheckOrigin == nil {
 		s.CheckOrigin = SameHost
 	}
-	s.MaxMessage = cmp.Or(s.MaxMessage, 1<<20)
-	s.MaxQueue = cmp.Or(s.MaxQueue, 4<<20)
-	s.HandshakeTimeout = cmp.Or(s.HandshakeTimeout, 10*time.Second)
-	s.MessageTimeout = cmp.Or(s.MessageTimeout, 30*time.Second)
-	s.Heartbeat = cmp.Or(s.Heartbeat, 25*time.Second)
+	s.MaxMessage = cmp.Or(max(s.MaxMessage, 0), 1<<20)
+	s.MaxQueue = cmp.Or(max(s.MaxQueue, 0), 4<<20)
+	s.HandshakeTimeout = durationOr(s.HandshakeTimeout, 10*time.Second)
+	s.MessageTimeout = durationOr(s.MessageTimeout, 30*time.Second)
+	s.Heartbeat = durationOr(s.Heartbeat, 25*time.Second)
 	s.SlowCode = cmp.Or(s.SlowCode, PolicyViolation)
 	s.TimeoutCode = cmp.Or(s.TimeoutCode, PolicyViolation)
 	s.pongTimeout = min(s.Heartbeat, 10*time.Second)
@@ -77,4 +78,11 @@ func Accept(opts Options) func(*poller.Conn) poller.Handler {
 		transport.SetTimer(s.HandshakeTimeout)
 		return (*events)(&Conn{transport: transport, settings: s})
 	}
+}
+
+func durationOr(d, fallback time.Duration) time.Duration {
+	if d <= 0 {
+		return fallback
+	}
+	return min(d, century)
 }

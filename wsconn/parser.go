@@ -2,7 +2,7 @@ package wsconn
 
 import (
 	"fmt"
-	"time"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
@@ -19,8 +19,7 @@ type parser struct {
 type partial struct {
 	opcode  ws.OpCode
 	payload []byte
-	checked int           // payload before it is valid UTF-8
-	due     time.Duration // set by the connection
+	checked int // payload before it is valid UTF-8
 
 	// The frame being read.
 	final     bool
@@ -92,6 +91,10 @@ func (ps *parser) gather(p []byte) (u unit, consumed int, bad *violation) {
 	m := ps.partial
 	p = p[:min(len(p), m.remaining)]
 	ws.Cipher(p, m.mask, m.read)
+	if len(p) > cap(m.payload)-len(m.payload) {
+		// Doubling, since append's small steps would copy a long frame five times over.
+		m.payload = slices.Grow(m.payload, max(len(p), min(len(m.payload), m.remaining)))
+	}
 	m.payload = append(m.payload, p...)
 	m.read, m.remaining = m.read+len(p), m.remaining-len(p)
 	complete := m.final && m.remaining == 0

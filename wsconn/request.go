@@ -5,7 +5,10 @@ import (
 	"errors"
 	"iter"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/gobwas/httphead"
 )
 
 // maxHead bounds a request's line and headers, with room for 8 KB of cookies.
@@ -45,50 +48,88 @@ var (
 
 // parseRequest reads a request up to its blank line. Its size is zero while p
 // holds only a part of it. Lines may end in a bare LF (RFC 9112, section 2.2).
-func parseRequest(p []byte) (r Request, size int, err error) {
+//
+// seen is the length of p at the previous call. Without it, a head that trickles
+// in would cost time quadratic in its size.
+func parseRequest(p []byte, seen int) (r Request, size int, err error) {
+	p = p[:min(len(p), maxHead)]
 	// Refusing at once spares a TLS client on a plain port the wait for the deadline.
-	if len(p) > 0 && (p[0] < 'A' || p[0] > 'z') {
+	if len(p) > 0 && !isToken(p[:1]) {
 		return r, 0, errNotHTTP
 	}
-	var first []byte
-	for line := range bytes.Lines(p[:min(len(p), maxHead)]) {
-		size += len(line)
-		if first == nil {
-			first = line
-		} else if string(line) == "\r\n" || string(line) == "\n" {
-			r.headers = p[len(first) : size-len(line)]
-			r.method, first, _ = bytes.Cut(bytes.TrimSpace(first), []byte(" "))
-			r.target, r.version, _ = bytes.Cut(first, []byte(" "))
-			if !bytes.HasPrefix(r.version, []byte("HTTP/")) {
-				return r, 0, errNotHTTP
-			}
-			return r, size, nil
-		}
-	}
-	if len(p) >= maxHead {
+	first, size := bytes.IndexByte(p, '\n')+1, headSize(p, seen)
+	switch {
+	case (first > seen || size > 0) && !r.parseLine(p[:first]):
+		return r, 0, errNotHTTP
+	case size > 0:
+		r.headers = withoutLineEnd(p[first:size])
+	case len(p) == maxHead:
 		return r, 0, errHeadTooLong
 	}
-	return r, 0, nil
+	return r, size, nil
+}
+
+// headSize returns where p's first blank line ends, which is not within its
+// first seen bytes, or zero.
+func headSize(p []byte, seen int) int {
+	for i := seen; ; i++ {
+		n := bytes.IndexByte(p[i:], '\n')
+		if n < 0 {
+			return 0
+		}
+		if i += n; bytes.HasSuffix(p[:i], []byte("\n\r")) || bytes.HasSuffix(p[:i], []byte("\n")) {
+			return i + 1
+		}
+	}
+}
+
+// parseLine reads the request line (RFC 9112, section 3).
+func (r *Request) parseLine(line []byte) (valid bool) {
+	r.method, line, _ = bytes.Cut(withoutLineEnd(line), []byte(" "))
+	r.target, r.version, _ = bytes.Cut(line, []byte(" "))
+	isDigit := func(b byte) bool { return '0' <= b && b <= '9' }
+	v, isHTTP := bytes.CutPrefix(r.version, []byte("HTTP/"))
+	return isHTTP && len(v) == 3 && isDigit(v[0]) && v[1] == '.' && isDigit(v[2]) && isToken(r.method) &&
+		len(r.target) > 0 && !slices.ContainsFunc(r.target, func(b byte) bool { return b < ' ' || b == 0x7f })
 }
 
 // fields yields each header. A line without a colon has a nil name.
 func (r Request) fields() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
 		for line := range bytes.Lines(r.headers) {
-			name, value, found := bytes.Cut(line, []byte(":"))
+			name, value, found := bytes.Cut(withoutLineEnd(line), []byte(":"))
 			if !found {
 				name = nil
 			}
-			if !yield(name, bytes.TrimSpace(value)) {
+			if !yield(name, trimBlanks(value)) {
 				return
 			}
 		}
 	}
 }
 
+// path allows for a target that is an absolute URI (RFC 6455, section 4.2.1).
 func (r Request) path() []byte {
 	path, _, _ := bytes.Cut(r.target, []byte("?"))
+	if scheme, rest, found := bytes.Cut(path, []byte("://")); found && (is(scheme, "http") || is(scheme, "https")) {
+		if slash := bytes.IndexByte(rest, '/'); slash >= 0 {
+			return rest[slash:]
+		}
+		return []byte("/")
+	}
 	return path
+}
+
+func withoutLineEnd(line []byte) []byte {
+	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+}
+
+// trimBlanks trims HTTP's white space, which is narrower than Unicode's.
+func trimBlanks(text []byte) []byte { return bytes.Trim(text, " \t") }
+
+// isToken follows RFC 9110, section 5.6.2.
+func isToken(text []byte) bool {
+	return len(text) > 0 && !slices.ContainsFunc(text, func(b byte) bool { return !httphead.OctetTypes[b].IsToken() })
 }
 
 // is compares ignoring case. Equal lengths keep out the Kelvin sign and the
@@ -100,7 +141,7 @@ func is(text []byte, ascii string) bool {
 // listed reports whether a comma-separated list holds token, in any case.
 func listed(list []byte, token string) bool {
 	for item := range bytes.SplitSeq(list, []byte(",")) {
-		if is(bytes.TrimSpace(item), token) {
+		if is(trimBlanks(item), token) {
 			return true
 		}
 	}

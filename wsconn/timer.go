@@ -12,12 +12,14 @@ import (
 // answer. Traffic only moves the last two later, so it never touches the timer:
 // that fires early, finds nothing due, and is set again.
 
+// century caps every duration, so that no deadline overflows.
+const century = 100 * 365 * 24 * time.Hour
+
 var pingFrame = appendFrame(nil, ws.OpPing, nil)
 
 // SetTimer has the handler's OnTimer called once, after d. It replaces the
 // previous setting.
 func (c *Conn) SetTimer(d time.Duration) {
-	const century = 100 * 365 * 24 * time.Hour // keeps the sum from overflowing
 	c.alarm = c.now() + min(max(d, 1), century)
 	c.armTimer()
 }
@@ -26,13 +28,6 @@ func (c *Conn) SetTimer(d time.Duration) {
 func (c *Conn) StopTimer() {
 	c.alarm = 0
 	c.armTimer()
-}
-
-func (c *Conn) timePartialMessage() {
-	if m := c.parser.partial; m != nil && m.due == 0 {
-		m.due = c.now() + c.settings.MessageTimeout
-		c.armTimer()
-	}
 }
 
 func (c *Conn) armTimer() {
@@ -47,8 +42,8 @@ func (c *Conn) armTimer() {
 	if c.alarm != 0 {
 		next = min(next, c.alarm)
 	}
-	if m := c.parser.partial; m != nil && m.due != 0 {
-		next = min(next, m.due)
+	if c.due != 0 {
+		next = min(next, c.due)
 	}
 	c.transport.SetTimer(next - now)
 }
@@ -60,8 +55,8 @@ func (c *Conn) tick() {
 	}
 	now := c.now()
 	c.checkLiveness(now)
-	if m := c.parser.partial; m != nil && m.due != 0 && m.due <= now {
-		if m.due = now + c.settings.MessageTimeout; !c.transport.Paused() {
+	if c.due != 0 && c.due <= now {
+		if c.due = now + c.settings.MessageTimeout; !c.transport.Paused() {
 			c.Close(c.settings.TimeoutCode, "a message did not arrive whole in time")
 		}
 	}

@@ -33,7 +33,7 @@ func readOffer(r Request, supported []string) (o offer) {
 	}
 	for name, value := range r.fields() {
 		switch {
-		case len(name) == 0 || bytes.ContainsAny(name, " \t"):
+		case !isToken(name) || bytes.IndexByte(value, '\r') >= 0 || bytes.IndexByte(value, 0) >= 0:
 			o.malformed = "a header line is malformed"
 		case is(name, "Upgrade"):
 			o.upgrade = o.upgrade || listed(value, "websocket")
@@ -58,7 +58,7 @@ func readOffer(r Request, supported []string) (o offer) {
 
 func firstSupported(offered []byte, supported []string) string {
 	for item := range bytes.SplitSeq(offered, []byte(",")) {
-		name := bytes.TrimSpace(item)
+		name := trimBlanks(item)
 		if i := slices.IndexFunc(supported, func(s string) bool { return s == string(name) }); i >= 0 {
 			return supported[i]
 		}
@@ -66,8 +66,7 @@ func firstSupported(offered []byte, supported []string) string {
 	return ""
 }
 
-// judge applies RFC 6455, section 4.2.1, but for the versions of HTTP and
-// WebSocket, which gobwas/ws checks. Status zero accepts.
+// judge applies RFC 6455, section 4.2.1. Status zero accepts.
 func (o *offer) judge(r Request, s *settings) (status int, cause string) {
 	var nonce [18]byte
 	switch {
@@ -75,6 +74,10 @@ func (o *offer) judge(r Request, s *settings) (status int, cause string) {
 		return http.StatusNotFound, "WebSocket connections go to " + s.Path
 	case !o.upgrade:
 		return http.StatusUpgradeRequired, "this address takes WebSocket connections only"
+	case string(r.method) != http.MethodGet:
+		return http.StatusMethodNotAllowed, "an upgrade request must be a GET"
+	case !bytes.HasPrefix(r.version, []byte("HTTP/1.")) || string(r.version) == "HTTP/1.0":
+		return http.StatusHTTPVersionNotSupported, "an upgrade request must use HTTP/1.1"
 	case o.malformed != "":
 		return http.StatusBadRequest, o.malformed
 	case !o.connection:
@@ -83,6 +86,8 @@ func (o *offer) judge(r Request, s *settings) (status int, cause string) {
 		return http.StatusBadRequest, "the Host header is missing"
 	case len(o.version) == 0:
 		return http.StatusBadRequest, "the Sec-WebSocket-Version header is missing"
+	case string(o.version) != "13":
+		return http.StatusUpgradeRequired, "Sec-WebSocket-Version must be 13"
 	case len(o.key) != 24 || decodedSize(nonce[:], o.key) != 16:
 		return http.StatusBadRequest, "Sec-WebSocket-Key is not 16 bytes in base64"
 	case o.origin != nil && !s.CheckOrigin(string(o.origin), string(o.host)):
@@ -111,41 +116,37 @@ func (e *exchange) Write(p []byte) (int, error) { return e.response.Write(p) }
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // respond returns the HTTP response to an offer that judge accepted.
-func (o *offer) respond(r Request) (response []byte, upgraded bool) {
+func (o *offer) respond() ([]byte, error) {
 	e := exchanges.Get().(*exchange)
 	defer exchanges.Put(e)
 	e.request.Reset()
 	e.response.Reset()
-	for _, part := range [...][]byte{
-		r.method, []byte(" / "), r.version,
-		[]byte("\r\nHost: -\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Key: "), o.key,
-		[]byte("\r\nSec-WebSocket-Version: "), o.version, []byte("\r\n\r\n"),
-	} {
-		e.request.Write(part)
-	}
+	e.request.WriteString("GET / HTTP/1.1\r\nHost: -\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ")
+	e.request.Write(o.key)
+	e.request.WriteString("\r\n\r\n")
 	var upgrader ws.Upgrader
 	if o.protocol != "" {
 		upgrader.Header = ws.HandshakeHeaderString("Sec-WebSocket-Protocol: " + o.protocol + "\r\n")
 	}
 	_, err := upgrader.Upgrade(e)
-	if e.response.Len() == 0 {
-		return refusal(http.StatusBadRequest, errNotHTTP.Error()), false
-	}
-	return bytes.Clone(e.response.Bytes()), err == nil
+	return bytes.Clone(e.response.Bytes()), err
 }
 
 func refusal(status int, cause string) []byte {
-	var upgrade string
-	if status == http.StatusUpgradeRequired {
-		upgrade = "Upgrade: websocket\r\n"
+	var advice string
+	switch status {
+	case http.StatusUpgradeRequired:
+		advice = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+	case http.StatusMethodNotAllowed:
+		advice = "Allow: GET\r\n"
 	}
 	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n%sConnection: close\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\n\r\n%s\n",
-		status, http.StatusText(status), upgrade, len(cause)+1, cause)
+		status, http.StatusText(status), advice, len(cause)+1, cause)
 }
 
 // handshake consumes the request once all of it is in p.
 func (c *Conn) handshake(p []byte) (consumed int) {
-	r, size, err := parseRequest(p)
+	r, size, err := parseRequest(p, int(c.headSeen))
 	switch {
 	case errors.Is(err, errHeadTooLong):
 		c.refuse(refusal(http.StatusRequestHeaderFieldsTooLarge, err.Error()))
@@ -153,12 +154,13 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 		c.refuse(refusal(http.StatusBadRequest, err.Error()))
 	}
 	if size == 0 {
+		c.headSeen = uint16(min(len(p), maxHead))
 		return 0
 	}
 	s := c.settings
 	o := readOffer(r, s.Subprotocols)
 	if status, cause := o.judge(r, s); status != 0 {
-		if s.Fallback != nil && (status == http.StatusNotFound || status == http.StatusUpgradeRequired) {
+		if s.Fallback != nil && (status == http.StatusNotFound || !o.upgrade) {
 			c.state = closed
 			c.transport.Detach(s.Fallback)
 		} else {
@@ -166,9 +168,9 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 		}
 		return 0
 	}
-	response, upgraded := o.respond(r)
-	if !upgraded {
-		c.refuse(response)
+	response, err := o.respond()
+	if err != nil {
+		c.refuse(refusal(http.StatusInternalServerError, err.Error()))
 		return 0
 	}
 	c.transport.Send(response)
