@@ -17,8 +17,9 @@ import (
 
 const (
 	maxMessage = 32 << 20
-	// pauseAbove is the backlog at which a peer is not read from until it has caught up.
-	pauseAbove   = 1 << 20
+	// pauseAbove is the backlog at which a peer is not read from until it has
+	// caught up. A peer that sends more than this before it reads is blocked.
+	pauseAbove   = maxMessage
 	shutdownTime = 5 * time.Second
 )
 
@@ -45,7 +46,7 @@ func (cmd *command) Run() error {
 		Open:           func(conn *wsconn.Conn, _ wsconn.Request) wsconn.Handler { return echo{conn} },
 		CheckOrigin:    func(string, string) bool { return true }, // there is nothing here to protect
 		MaxMessage:     maxMessage,
-		MaxQueue:       2 * maxMessage,
+		MaxQueue:       pauseAbove + 2*maxMessage, // out of reach: the pause is the limit
 		MessageTimeout: 5 * time.Minute,
 	}))
 	if err == nil {
