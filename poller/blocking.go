@@ -8,16 +8,11 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-const (
-	blockingReadSize = 4 << 10
-	// A blocking write does not say that it waits, so one that outlasts
-	// stallAfter counts as stalled. A stalled one reports its progress every
-	// progressEvery.
-	stallAfter    = 10 * time.Millisecond
-	progressEvery = 250 * time.Millisecond
-)
+const blockingReadSize = 4 << 10
 
 // blocking gives each connection a reader and a writer goroutine. The loop is
 // then a mutex: whichever goroutine holds it takes a turn. The loop's own
@@ -31,12 +26,12 @@ type blocking struct {
 
 // stream is a connection's state in this model, guarded by blocking.mu.
 type stream struct {
-	conn       *net.TCPConn
-	toRead     sync.Cond
-	toWrite    sync.Cond
-	job        *job // for the reader to run
-	goroutines int
-	released   func()
+	conn     *net.TCPConn
+	toRead   sync.Cond
+	toWrite  sync.Cond
+	job      *job // for the reader to run
+	users    int  // goroutines that may be using conn
+	released func()
 }
 
 func newBlocking(l *Loop) driver {
@@ -77,7 +72,7 @@ func (b *blocking) turn(event func()) {
 
 func (b *blocking) attach(c *Conn) error {
 	s := c.stream
-	s.toRead.L, s.toWrite.L, s.goroutines = &b.mu, &b.mu, 2
+	s.toRead.L, s.toWrite.L, s.users = &b.mu, &b.mu, 2
 	b.loop.server.running.Go(func() { b.serve(c, b.read) })
 	b.loop.server.running.Go(func() { b.serve(c, b.write) })
 	return nil
@@ -88,7 +83,7 @@ func (b *blocking) serve(c *Conn, direction func(*Conn)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	direction(c)
-	if c.stream.goroutines--; c.stream.goroutines == 0 {
+	if c.stream.users--; c.stream.users == 0 {
 		b.loop.Post(c.stream.released)
 	}
 }
@@ -96,12 +91,8 @@ func (b *blocking) serve(c *Conn, direction func(*Conn)) {
 func (b *blocking) read(c *Conn) {
 	s, input := c.stream, make([]byte, blockingReadSize)
 	for s.released == nil {
-		if j := s.job; j != nil {
-			s.job = nil
-			_ = s.conn.SetReadDeadline(time.Time{})
-			b.mu.Unlock()
-			j.run()
-			b.mu.Lock()
+		if s.job != nil {
+			b.work(c)
 			continue
 		}
 		if !c.wantsInput() {
@@ -124,31 +115,61 @@ func (b *blocking) read(c *Conn) {
 	}
 }
 
+// work runs the waiting job on the reader, which meanwhile is no user of the
+// socket, so that closing need not wait for the job.
+func (b *blocking) work(c *Conn) {
+	s, j := c.stream, c.stream.job
+	s.job = nil
+	_ = s.conn.SetReadDeadline(time.Time{})
+	if c.state != open {
+		return
+	}
+	s.users--
+	b.mu.Unlock()
+	j.run()
+	b.mu.Lock()
+	if s.users++; s.users == 1 {
+		s.released = func() {} // the writer has left, and has posted it
+	}
+}
+
+// write blocks as net.Conn's Write does, but comes back when the kernel first
+// refuses bytes and whenever it takes more, which Write would not tell.
 func (b *blocking) write(c *Conn) {
+	var (
+		output  gathered
+		stalled bool
+		n       int
+		errno   unix.Errno
+	)
+	attempt := func(fd uintptr) (done bool) {
+		n, errno = sendmsg(int32(fd), &output.header)
+		return errno != unix.EAGAIN || !stalled
+	}
 	s := c.stream
-	var chunks [][]byte
+	raw, _ := s.conn.SyscallConn() // fails only for a nil connection
 	for s.released == nil {
 		if c.out.size == 0 || c.state > closing {
 			s.toWrite.Wait()
 			continue
 		}
-		patience := stallAfter
-		if c.stalled {
-			patience = progressEvery
-		}
-		_ = s.conn.SetWriteDeadline(time.Now().Add(patience))
-		chunks = c.out.gather(chunks[:0])
-		buffers := net.Buffers(chunks)
+		offered := output.describe(&c.out)
+		stalled = c.stalled
 		b.mu.Unlock()
-		n, err := buffers.WriteTo(s.conn)
+		err := raw.Write(attempt)
 		b.mu.Lock()
-		clear(chunks)
-		b.loop.now = b.loop.server.clock()
-		c.sent(int(n))
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			c.stalled = true
-		} else if err != nil {
+		output.reset()
+		switch {
+		case err != nil:
 			c.fail(err)
+		case errno == unix.EAGAIN:
+			c.refused()
+		case errno != 0:
+			c.fail(errno)
+		default:
+			if c.sent(n); n < offered {
+				c.refused()
+			}
 		}
 	}
 }

@@ -53,7 +53,7 @@ type Conn struct {
 	resuming  bool // proceed is posted
 	peerDone  bool // the peer sent FIN
 	peerFirst bool // and that is why we close
-	pauses    int16
+	pauses    int32
 	held      []byte // received and not consumed
 	heardAt   time.Duration
 
@@ -104,6 +104,7 @@ func (c *Conn) Close(linger time.Duration) {
 	}
 	c.SetTimer(linger)
 	c.state, c.held, c.drained = closing, nil, nil
+	c.cancelJobs()
 	c.loop.driver.resume(c)
 	if c.out.size == 0 {
 		c.outputEmptied()
@@ -119,8 +120,16 @@ func (c *Conn) Detach(adopt func(net.Conn)) {
 	}
 	c.retire(detached, func() error {
 		conn, err := c.loop.driver.netConn(c)
-		if err == nil {
+		if err != nil {
+			return err
+		}
+		err = errPanic
+		c.guard(func() {
 			adopt(&replayConn{Conn: conn, input: io.MultiReader(bytes.NewReader(c.held), conn)})
+			err = nil
+		})
+		if err != nil {
+			_ = conn.Close()
 		}
 		return err
 	})
@@ -147,6 +156,9 @@ func (c *Conn) start() {
 		return
 	}
 	c.guard(func() { c.handler = c.loop.server.open(c) })
+	if c.handler == nil && c.state == open {
+		c.fail(nil) // there is nobody to tell why
+	}
 }
 
 // guard runs a handler's code.
@@ -197,10 +209,11 @@ func (c *Conn) retire(state connState, dispose func() error) {
 	c.cancelJobs()
 	c.loop.Post(func() {
 		c.loop.driver.release(c, func() {
+			defer c.loop.server.connections.Done()
 			defer c.contain()
 			c.loop.forget(c)
 			err := dispose()
-			c.out, c.held, c.drained = outbox{}, nil, nil
+			c.out, c.stalled, c.held, c.drained = outbox{}, false, nil, nil
 			if c.handler != nil {
 				c.handler.OnClose(err)
 			}

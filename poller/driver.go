@@ -6,7 +6,7 @@ import (
 )
 
 // driver is all that differs between I/O models. Each loop has its own. It
-// reports back through Conn's received, sent, inputEnded and end.
+// reports back through Conn's received, sent, refused, inputEnded and end.
 type driver interface {
 	// wait collects I/O events. With block, it first sleeps until there is
 	// one or wake is called.

@@ -17,7 +17,9 @@ const (
 var errUnconsumed = errors.New("the handler left more than 1 MiB of input unconsumed")
 
 // Pause stops OnData until a matching Resume. Unread input then fills the
-// kernel's buffer, which pushes back on the peer. Pauses nest.
+// kernel's buffer, which pushes back on the peer. Pauses nest. What was already
+// on its way is held: one read's worth, or with the Proactor at most 8 MiB. A
+// peer that leaves meanwhile may go unnoticed until Resume or Send.
 func (c *Conn) Pause() { c.pauses++ }
 
 // Resume undoes one Pause. OnData is called later, never from inside Resume.
@@ -37,11 +39,14 @@ func (c *Conn) Paused() bool { return c.pauses > 0 }
 // by making room for stalled output. It is zero while only a pause on our side
 // keeps the peer from being heard.
 func (c *Conn) Silence() time.Duration {
-	if c.Paused() && !c.stalled {
+	if c.deaf() {
 		return 0
 	}
-	return c.loop.now - c.heardAt
+	return max(c.loop.now-c.heardAt, 0)
 }
+
+// deaf reports whether the peer has no way to show that it lives.
+func (c *Conn) deaf() bool { return (c.pauses > 0 || c.resuming) && !c.stalled }
 
 // wantsInput tells the driver whether to read. It stays false until held input
 // has been offered again, or a handler that pauses often would fall ever

@@ -21,7 +21,7 @@ type Loop struct {
 	freeSlots []int32
 	dirty     []*Conn // have output that the driver has not been told of
 	timers    timers
-	stopping  bool
+	stopped   bool
 }
 
 func newLoop(s *Server, index int) (l *Loop, err error) {
@@ -39,7 +39,8 @@ func (l *Loop) Now() time.Duration { return l.now }
 
 // Post runs task on the loop, after all tasks posted before it. Any goroutine
 // may call it. It never blocks and never refuses, so the caller must bound how
-// many of its tasks are waiting. Tasks posted after Shutdown do not run.
+// many of its tasks are waiting. Tasks posted once Shutdown has seen the last
+// connection end may not run.
 func (l *Loop) Post(task func()) {
 	if asleep := l.mailbox.put(task); asleep {
 		l.driver.wake()
@@ -57,7 +58,7 @@ func (l *Loop) call(task func()) {
 }
 
 func (l *Loop) run() {
-	for !l.stopping || l.population.Load() > 0 {
+	for !l.stopped {
 		l.driver.wait(l.mailbox.sleepIfEmpty())
 		l.mailbox.markAwake()
 		l.beginTurn()
@@ -127,14 +128,10 @@ func (l *Loop) enter(c *Conn) {
 func (l *Loop) forget(c *Conn) {
 	l.conns[c.slot] = nil
 	l.freeSlots = append(l.freeSlots, c.slot)
-	if l.population.Add(-1) == 0 && l.stopping {
-		l.driver.wake()
-	}
+	l.population.Add(-1)
 }
 
 func (l *Loop) shutdown() {
-	l.stopping = true
-	l.driver.wake()
 	for _, c := range l.conns {
 		if c != nil && c.state == open {
 			c.guard(c.handler.OnShutdown)
@@ -142,10 +139,11 @@ func (l *Loop) shutdown() {
 	}
 }
 
-func (l *Loop) abort() {
+func (l *Loop) abort(cause error) {
 	for _, c := range l.conns {
-		if c != nil {
-			c.Close(0)
+		if c != nil && c.state < ended {
+			l.server.aborted.Store(true)
+			c.fail(cause)
 		}
 	}
 }

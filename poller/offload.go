@@ -17,7 +17,8 @@ type job struct {
 // loop, unless c has been closed by then. work must not touch what the loop
 // owns. The connection is paused meanwhile, so a handler that stops consuming
 // keeps its requests in order, and busy workers push back on the peer. The
-// jobs of one connection run one at a time, in order.
+// jobs of one connection run one at a time, in order. Closing c drops those
+// that have not begun; OnClose does not wait for one that has.
 func (c *Conn) Offload(work, done func()) {
 	if c.state != open {
 		return

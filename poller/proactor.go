@@ -101,9 +101,14 @@ func (p *proactor) exchange() {
 			p.ring.push(p.overflow[moved])
 		}
 	}
+	if len(p.overflow) > 0 || p.ring.unsubmitted() > 0 {
+		return
+	}
 	// A send for which the socket had room has completed by now.
 	for _, c := range p.justSent {
-		c.stalled = c.stalled || c.armed&sending != 0
+		if c.armed&sending != 0 {
+			c.refused()
+		}
 	}
 	clear(p.justSent)
 	p.justSent = p.justSent[:0]
@@ -273,6 +278,8 @@ func (p *proactor) listen(ln *net.TCPListener) (stop func(), err error) {
 			}
 		})
 		<-stopped
+		// The kernel may hold the socket a little longer, and with it the port.
+		_ = unix.Shutdown(fd, unix.SHUT_RD)
 		_ = unix.Close(fd)
 	}, nil
 }

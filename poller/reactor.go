@@ -105,7 +105,7 @@ func (r *reactor) write(c *Conn) {
 			c.sent(n)
 		}
 		if errno != 0 || n < offered {
-			c.stalled = true
+			c.refused()
 			r.watch(c, c.armed|unix.EPOLLOUT)
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,10 +23,14 @@ type Server struct {
 	opts     Options
 	epoch    time.Time
 	loops    []*Loop
+	all      []*Loop     // loops, and the main reactor if there is one
 	acceptor *Loop       // the main reactor, or else the first of loops
 	workers  *workerPool // nil in models without one
 	watchdog *watchdog
 	running  sync.WaitGroup
+
+	connections sync.WaitGroup // each from its assignment until its OnClose has returned
+	aborted     atomic.Bool    // Shutdown had to reset one
 
 	mu            sync.Mutex // serialises Listen and Shutdown
 	open          func(*Conn) Handler
@@ -55,7 +60,7 @@ func New(opts Options) (*Server, error) {
 			return nil, err
 		}
 	}
-	s.loops, s.acceptor = all[:opts.Loops:opts.Loops], all[opts.Loops%count]
+	s.all, s.loops, s.acceptor = all, all[:opts.Loops:opts.Loops], all[opts.Loops%count]
 	if opts.Workers > 0 {
 		s.workers = startWorkers(opts.Workers)
 	}
@@ -75,6 +80,7 @@ func (s *Server) Loops() []*Loop { return s.loops }
 
 // Listen starts accepting on a TCP address, IPv4 or IPv6, and returns the
 // address it got. For each connection it calls open on that connection's loop.
+// If open returns nil without closing or detaching, the connection is reset.
 // A server has one listener.
 func (s *Server) Listen(address string, open func(*Conn) Handler) (net.Addr, error) {
 	s.mu.Lock()
@@ -105,6 +111,7 @@ func (s *Server) assign(c *Conn) {
 			c.loop = l
 		}
 	}
+	s.connections.Add(1)
 	c.loop.population.Add(1)
 	c.loop.Post(c.start)
 }
@@ -117,8 +124,10 @@ func (s *Server) acceptFailed(err error) {
 }
 
 // Shutdown stops accepting, calls every handler's OnShutdown, and waits for
-// the connections to end. Those left when ctx ends are reset, and its error
-// is returned. Afterwards s holds no goroutine or descriptor.
+// the connections to end. If any are left when ctx ends, they are reset and its
+// error is returned. All loops run until the last OnClose. Offloaded work that
+// has begun is waited for, whatever ctx says, so that afterwards s holds no
+// goroutine or descriptor.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,27 +136,30 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	s.shutDown = true
 	if s.stopAccepting != nil {
-		s.stopAccepting() // first, so that no connection is assigned to a loop that has ended
+		s.stopAccepting() // first, so that every connection starts before its loop is told
 	}
-	s.acceptor.Post(s.acceptor.shutdown)
 	for _, l := range s.loops {
 		l.Post(l.shutdown)
 	}
 	cancelAbort := context.AfterFunc(ctx, func() {
 		for _, l := range s.loops {
-			l.Post(l.abort)
+			l.Post(func() { l.abort(ctx.Err()) })
 		}
 	})
-	s.running.Wait()
-	inTime := cancelAbort()
+	s.connections.Wait()
+	cancelAbort()
 	if s.workers != nil {
 		s.workers.stop()
 	}
-	s.watchdog.stop()
-	if inTime {
-		return nil
+	s.watchdog.stop() // before the loops, which it would take for stuck
+	for _, l := range s.all {
+		l.Post(func() { l.stopped = true })
 	}
-	return ctx.Err()
+	s.running.Wait()
+	if s.aborted.Load() {
+		return ctx.Err()
+	}
+	return nil
 }
 
 // clock reads monotonic time since the server started.

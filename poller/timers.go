@@ -13,8 +13,8 @@ const (
 	longestTimer = 100 * 365 * 24 * time.Hour
 )
 
-// SetTimer has OnTimer called once, after d and up to 20 ms later. It replaces
-// the previous setting. Zero or less fires in the next turn.
+// SetTimer has OnTimer called once, d after [Loop.Now] and up to 20 ms later. It
+// replaces the previous setting. Zero or less fires in the next turn.
 func (c *Conn) SetTimer(d time.Duration) {
 	if c.state != open {
 		return

@@ -113,7 +113,7 @@ func newUring() (_ *uring, err error) {
 	params := uringParams{cqEntries: completionEntries, flags: setupCQSize | setupSubmitAll | setupCoopTaskrun | setupTaskrunFlag}
 	fd, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, submissionEntries, uintptr(unsafe.Pointer(&params)), 0)
 	if errno != 0 {
-		return nil, explainSetup(errno)
+		return nil, explain("io_uring_setup", errno)
 	}
 	u := &uring{fd: int(fd)}
 	if err = u.checkKernel(); err == nil {
@@ -132,18 +132,20 @@ func newUring() (_ *uring, err error) {
 
 var errOldKernel = errors.New("the kernel is older than Linux 6.0")
 
-func explainSetup(errno unix.Errno) error {
+// explain says why one of the three io_uring calls failed. A filter may forbid
+// each by itself.
+func explain(call string, errno unix.Errno) error {
 	switch errno {
 	case unix.EPERM, unix.EACCES:
-		return fmt.Errorf("a seccomp profile (Docker's default one, for example), a security module or the kernel.io_uring_disabled sysctl forbids it (io_uring_setup: %w)", errno)
+		return fmt.Errorf("a seccomp profile (Docker's default one, for example), a security module or the kernel.io_uring_disabled sysctl forbids it (%s: %w)", call, errno)
 	case unix.ENOSYS:
-		return fmt.Errorf("the kernel or the sandbox does not provide it (io_uring_setup: %w)", errno)
+		return fmt.Errorf("the kernel or the sandbox does not provide it (%s: %w)", call, errno)
 	case unix.EINVAL:
-		return fmt.Errorf("%w (io_uring_setup: %w)", errOldKernel, errno)
+		return fmt.Errorf("%w (%s: %w)", errOldKernel, call, errno)
 	case unix.ENOMEM:
-		return fmt.Errorf("too little memory may be locked, see ulimit -l (io_uring_setup: %w)", errno)
+		return fmt.Errorf("too little memory may be locked, see ulimit -l (%s: %w)", call, errno)
 	}
-	return fmt.Errorf("io_uring_setup: %w", errno)
+	return fmt.Errorf("%s failed: %w", call, errno)
 }
 
 func (u *uring) checkKernel() error {
@@ -157,16 +159,15 @@ func (u *uring) checkKernel() error {
 	if probe.lastOp < opSendZC {
 		return errOldKernel
 	}
-	// A filter may forbid each of the three calls by itself.
 	if _, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(u.fd), 0, 0, 0, 0, 0); errno != 0 {
-		return fmt.Errorf("io_uring_enter: %w", errno)
+		return explain("io_uring_enter", errno)
 	}
 	return nil
 }
 
 func (u *uring) register(opcode uintptr, argument unsafe.Pointer, count uintptr) error {
 	if _, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(u.fd), opcode, uintptr(argument), count, 0, 0); errno != 0 {
-		return fmt.Errorf("io_uring_register: %w", errno)
+		return explain("io_uring_register", errno)
 	}
 	return nil
 }

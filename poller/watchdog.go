@@ -43,6 +43,7 @@ type meter struct {
 	probedAt  time.Duration // zero unless a probe is waiting in the mailbox
 	lag       time.Duration
 	share     float64
+	total     time.Duration // the highest busy time read so far
 	sampledAt time.Duration
 	sampled   time.Duration // busy time at sampledAt
 	reported  bool          // the waiting probe has been logged as stuck
@@ -51,12 +52,16 @@ type meter struct {
 func (m *meter) begin(now time.Duration) { m.work.Add(1 - 2*int64(now)) }
 func (m *meter) end(now time.Duration)   { m.work.Add(2*int64(now) - 1) }
 
+// busy never runs backwards, although a turn may begin or end between the
+// readings of now and of work. The caller holds mu.
 func (m *meter) busy(now time.Duration) time.Duration {
 	work := m.work.Load()
-	if work&1 == 0 {
-		return time.Duration(work >> 1)
+	total := time.Duration(work >> 1)
+	if work&1 != 0 {
+		total += now
 	}
-	return time.Duration(work>>1) + now
+	m.total = max(m.total, total)
+	return m.total
 }
 
 // watchdog is the goroutine that samples every loop and logs a stuck one.
@@ -75,7 +80,7 @@ func startWatchdog(s *Server) *watchdog {
 			case <-w.quit:
 				return
 			case <-ticker.C:
-				for _, l := range s.loops {
+				for _, l := range s.all {
 					l.inspect()
 				}
 			}
