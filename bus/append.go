@@ -1,0 +1,148 @@
+package bus
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/flow"
+)
+
+// ackTimeout is how long the store has to acknowledge a write.
+const ackTimeout = 5 * time.Second
+
+var (
+	errAckTimeout = unavailable(errors.New("the store did not answer in time"))
+	errNoStore    = unavailable(errors.New("the store is not running, or has no leader"))
+	// ErrFull is wrapped by the error of a write that a table or the job queue has no room for.
+	ErrFull = errors.New("the store is full")
+)
+
+// Position is a place in a stream. Sequence numbers compare only within one
+// epoch, which changes whenever they might be reused or judged differently.
+type Position struct {
+	Epoch, Seq uint64
+}
+
+// Append stores a message, which then reaches the room's subscribers, on this
+// node too. Within the window for keys, a key that the room has seen stores
+// nothing and gets the first position again. If Append returns no error, done
+// is called within six seconds. It copies m.Data. Writes are pipelined; callers
+// hold back while [Bus.Gate] is full.
+func (b *Bus) Append(room string, m Message, key string, done func(Position, error)) error {
+	msg := &nats.Msg{Subject: b.subjects.stored(room), Data: m.encode()}
+	switch {
+	case m.Purge:
+		msg.Header = nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
+	case key != "":
+		msg.Header = idHeader(room + "\x00" + key)
+	}
+	shard := &b.store.shards[Shard(room)]
+	return b.write(msg, func(seq uint64, err error) { done(Position{shard.reached().Epoch, seq}, err) })
+}
+
+// idHeader makes a write idempotent. Hashing keeps users' text out of headers,
+// and bounds the memory that the server spends on each.
+func idHeader(id string) nats.Header {
+	sum := sha256.Sum256([]byte(id))
+	return nats.Header{jetstream.MsgIDHeader: {base64.RawURLEncoding.EncodeToString(sum[:16])}}
+}
+
+// ackTable holds the writes that await the store's answer. The jetstream
+// package's own would make the caller wait when it is full or the link stalls.
+type ackTable struct {
+	gate    flow.Gate
+	mu      sync.Mutex
+	pending map[uint64]pendingAck
+	last    uint64
+}
+
+type pendingAck struct {
+	due    time.Time
+	charge int
+	done   func(seq uint64, err error)
+}
+
+func (b *Bus) write(msg *nats.Msg, done func(seq uint64, err error)) error {
+	if !b.connected.Load() {
+		return errDisconnected
+	}
+	t, charge := &b.acks, len(msg.Data)+messageCharge
+	t.gate.Add(charge)
+	t.mu.Lock()
+	t.last++
+	number := t.last
+	t.pending[number] = pendingAck{due: time.Now().Add(ackTimeout), charge: charge, done: done}
+	t.mu.Unlock()
+	msg.Reply = b.ackPrefix + strconv.FormatUint(number, 36)
+	b.outbound.Put(func() {
+		if err := b.live.PublishMsg(msg); err != nil {
+			t.finish(number, 0, unavailable(err))
+		}
+	})
+	return nil
+}
+
+func (t *ackTable) settle(numberText string, reply *nats.Msg) {
+	number, _ := strconv.ParseUint(numberText, 36, 64)
+	seq, err := parseAck(reply.Data)
+	t.finish(number, seq, err)
+}
+
+// storeFailed is JetStream's code for a write that its stream refused.
+const storeFailed jetstream.ErrorCode = 10077
+
+func parseAck(reply []byte) (seq uint64, err error) {
+	if len(reply) == 0 {
+		return 0, errNoStore // the status "no responders"
+	}
+	var ack struct {
+		Seq   uint64              `json:"seq"`
+		Error *jetstream.APIError `json:"error"`
+	}
+	switch err := json.Unmarshal(reply, &ack); {
+	case err != nil:
+		return 0, unavailable(err)
+	case ack.Error != nil && ack.Error.ErrorCode == storeFailed && ack.Error.Description == "maximum bytes exceeded":
+		return 0, unavailable(ErrFull)
+	case ack.Error != nil:
+		return 0, unavailable(fmt.Errorf("the store refused the write: %s", ack.Error.Description))
+	case ack.Seq == 0:
+		return 0, errNoStore
+	}
+	return ack.Seq, nil
+}
+
+func (t *ackTable) finish(number, seq uint64, err error) {
+	t.mu.Lock()
+	write, open := t.pending[number]
+	delete(t.pending, number)
+	t.mu.Unlock()
+	if open {
+		t.gate.Done(write.charge)
+		write.done(seq, err)
+	}
+}
+
+// fail ends the writes that are due by a time, or all of them if it is zero.
+func (t *ackTable) fail(err error, dueBy time.Time) {
+	var failed []uint64
+	t.mu.Lock()
+	for number, write := range t.pending {
+		if dueBy.IsZero() || write.due.Before(dueBy) {
+			failed = append(failed, number)
+		}
+	}
+	t.mu.Unlock()
+	for _, number := range failed {
+		t.finish(number, 0, err)
+	}
+}

@@ -1,0 +1,157 @@
+package bus
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+// A backup is gzipped JSON, one value to a line: a header, then the bans, then
+// each room's messages in order. It names no stream or sequence number, so it
+// fits any store.
+const backupFormat = 1
+
+type backupHeader struct {
+	Format int `json:"roomcast_backup"`
+}
+
+type backupLine struct {
+	Room string `json:"room,omitempty"`
+	Key  string `json:"key,omitempty"`
+	// Value is a room's record as it is stored, or the key's value in Bans.
+	Value []byte `json:"value"`
+}
+
+// Errors of [Bus.Restore].
+var (
+	ErrBadBackup = errors.New("the backup cannot be read")
+	ErrNotEmpty  = errors.New("the store already has history; a backup is restored into an empty one")
+)
+
+// Backup writes all history and bans. It runs beside publishing, and has all
+// that was acknowledged before the call and is still there when its turn comes.
+// If it fails, what it wrote is not a valid backup.
+func (b *Bus) Backup(ctx context.Context, w io.Writer) error {
+	compressed := gzip.NewWriter(w)
+	lines := json.NewEncoder(compressed)
+	failure := lines.Encode(backupHeader{backupFormat})
+	_, err := b.Changes(ctx, Bans, Position{}, func() {}, func(e Entry) {
+		if len(e.Value) > 0 && failure == nil {
+			failure = lines.Encode(backupLine{Key: e.Key, Value: e.Value})
+		}
+	})
+	err = errors.Join(failure, err)
+	for shard := 0; shard < Shards && b.opts.History.Size > 0 && err == nil; shard++ {
+		_, err = b.scan(ctx, b.subjects.shardStream(shard), b.subjects.shard(shard)+"*", Position{}, func() {}, func(m stored) error {
+			room, err := untoken(m.Subject)
+			return errors.Join(err, lines.Encode(backupLine{Room: room, Value: m.Data}))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return compressed.Close()
+}
+
+// Restored counts what [Bus.Restore] brought back.
+type Restored struct {
+	Messages, Bans int
+}
+
+// Restore reads a backup through, and only then stores it, without the messages
+// that are older than the history's TTL.
+func (b *Bus) Restore(ctx context.Context, backup io.ReadSeeker) (restored Restored, err error) {
+	err = readBackup(backup, func(line backupLine, m Message) error {
+		switch {
+		case line.Room != "" && b.opts.History.Size == 0:
+			return errors.New("it has history, which is turned off here")
+		case len(m.Data) > b.opts.MaxData:
+			return fmt.Errorf("room %q has a message of %d bytes, which is more than --max-message", line.Room, len(m.Data))
+		}
+		return nil
+	})
+	if err != nil {
+		return restored, fmt.Errorf("%w: %w", ErrBadBackup, err)
+	}
+	for shard := 0; shard < Shards && b.opts.History.Size > 0; shard++ {
+		switch m, err := b.leaderGet(ctx, b.subjects.shardStream(shard), getRequest{Seq: 1, NextFor: b.subjects.shard(shard) + "*"}); {
+		case err != nil:
+			return restored, err
+		case m.Seq != 0:
+			return restored, ErrNotEmpty
+		}
+	}
+	var writes sync.WaitGroup
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	cutoff := time.Now().Add(-b.opts.History.TTL).UnixMilli()
+	err = readBackup(backup, func(line backupLine, m Message) error {
+		if line.Room == "" {
+			restored.Bans++
+			_, err := b.Put(ctx, Bans, line.Key, line.Value, 0)
+			return err
+		}
+		if !b.acks.gate.Wait(ctx.Done()) || ctx.Err() != nil || m.Purge || m.Time < cutoff {
+			return context.Cause(ctx)
+		}
+		restored.Messages++
+		writes.Add(1)
+		finish := func(_ Position, err error) {
+			if err != nil {
+				fail(err)
+			}
+			writes.Done()
+		}
+		if err := b.Append(line.Room, m, "", finish); err != nil {
+			finish(Position{}, err)
+		}
+		return nil
+	})
+	writes.Wait()
+	if err == nil {
+		err = context.Cause(ctx)
+	}
+	return restored, err
+}
+
+func readBackup(backup io.ReadSeeker, visit func(backupLine, Message) error) error {
+	if _, err := backup.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	text, err := gzip.NewReader(backup)
+	if err != nil {
+		return err
+	}
+	lines := json.NewDecoder(text)
+	var header backupHeader
+	switch err := lines.Decode(&header); {
+	case err != nil:
+		return err
+	case header.Format > backupFormat:
+		return newerFormat(header.Format, backupFormat)
+	case header.Format < 1:
+		return errors.New("it has no header")
+	}
+	for {
+		var line backupLine
+		var m Message
+		err := lines.Decode(&line)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil && line.Room != "" {
+			m, err = decodeMessage(line.Value)
+		}
+		if err == nil {
+			err = visit(line, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/flow"
+)
+
+// ErrUnavailable is wrapped by every error that a later attempt may not meet.
+// Whether a write took effect is then unknown.
+var ErrUnavailable = errors.New("the message bus is unavailable")
+
+func unavailable(cause error) error {
+	if cause == nil || errors.Is(cause, ErrUnavailable) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+}
+
+var errDisconnected = unavailable(errors.New("not connected to NATS"))
+
+// Handler is told about the cluster, on the receiver.
+type Handler struct {
+	// Missed says that something sent to this node may not have arrived. By
+	// then its subscriptions work again, as far as it can tell.
+	Missed func()
+	// NodeLeft says that a node has shut down or fallen silent.
+	NodeLeft func(NodeID)
+	// Answer is given another node's [Question]. It must call reply once, now or later.
+	Answer func(topic string, body []byte, reply func(answer []byte))
+}
+
+// Bus is one node's connection to the others and to the store.
+type Bus struct {
+	opts      Options
+	log       *slog.Logger
+	id        NodeID
+	subjects  subjects
+	ackPrefix string
+	handler   Handler
+
+	dir           *dataDir       // nil when nothing is kept on this machine
+	embedded      *server.Server // nil with an external one
+	embeddedToken string
+	alone         bool // no other node can ever be on this bus
+
+	// Reads have their own connection, so that a large one delays no live message.
+	live, reads *nats.Conn
+	js          jetstream.JetStream
+	connected   atomic.Bool // live's state, readable without nats.go's lock
+	reconnects  atomic.Uint64
+	dialError   atomic.Pointer[error]
+	broken      chan error
+
+	sender
+	receiver
+	acks      ackTable
+	peers     peerTable
+	store     store
+	unstored  flow.Gate
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	closeOnce sync.Once
+}
+
+// Open starts the embedded server or reaches the external one. Then come
+// [Bus.Start] and [Bus.Prepare], and in any case [Bus.Close].
+func Open(opts Options) (_ *Bus, err error) {
+	b := &Bus{opts: opts, log: opts.Logger, id: NodeID(rand.Uint64()), subjects: subjects(opts.Namespace)}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.ackPrefix, b.sender, b.receiver = b.subjects.acks(b.id), newSender(), newReceiver()
+	b.unstored.Limit, b.acks.gate.Limit = maxInFlight, maxInFlight
+	b.acks.pending = map[uint64]pendingAck{}
+	b.peers.nodes, b.peers.questions = map[NodeID]*peer{}, map[uint64]*asked{}
+	b.store.damaged, b.broken = make(chan struct{}, 1), make(chan error, 1)
+	defer func() {
+		if err != nil {
+			b.Close()
+		}
+	}()
+	external := opts.External.URL != ""
+	if !external || opts.NodeName == "" {
+		if b.dir, err = openDataDir(opts); err != nil {
+			return nil, err
+		}
+		b.opts.NodeName = b.dir.record.Name
+	}
+	if !external {
+		b.alone = opts.Cluster.Listen == ""
+		if err = b.startEmbedded(); err != nil {
+			return nil, err
+		}
+	}
+	if err = b.connect(); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Start begins to send and receive.
+func (b *Bus) Start(h Handler) {
+	b.handler = h
+	b.running.Go(b.send)
+	b.running.Go(b.confirm)
+	b.running.Go(b.receive)
+}
+
+// Prepare sets up the store and greets the other nodes. It keeps trying until
+// ctx ends, because a new cluster has no store until all its nodes are there.
+// An error that does not wrap [ErrUnavailable] will not go away by waiting.
+func (b *Bus) Prepare(ctx context.Context) error {
+	if err := b.prepareStore(ctx); err != nil {
+		return err
+	}
+	b.running.Go(b.keepStore)
+	return b.greet(ctx)
+}
+
+// Name returns this node's name.
+func (b *Bus) Name() string { return b.opts.NodeName }
+
+// ID returns this run's identity on the bus.
+func (b *Bus) ID() NodeID { return b.id }
+
+// History returns the limits that this node was given.
+func (b *Bus) History() History { return b.opts.History }
+
+// Status is a reading of the bus.
+type Status struct {
+	// Connected is the state of the link to NATS, and StoreUp whether the store
+	// answered when last asked, which is every few seconds.
+	Connected, StoreUp bool
+	// Peers counts the other live nodes.
+	Peers int
+	// InFlight is the charge for what has been published and not confirmed:
+	// its bytes, and 2 KiB for each message.
+	InFlight int64
+	// Reconnects and Misses count since the start. A miss is a call of [Handler.Missed].
+	Reconnects, Misses uint64
+}
+
+// Status never waits.
+func (b *Bus) Status() Status {
+	b.peers.mu.Lock()
+	defer b.peers.mu.Unlock()
+	connected := b.connected.Load()
+	return Status{
+		Connected: connected, StoreUp: connected && b.store.up.Load(), Peers: len(b.peers.nodes),
+		InFlight: b.unstored.Used() + b.acks.gate.Used(), Reconnects: b.reconnects.Load(), Misses: b.misses.Load(),
+	}
+}
+
+// Close says goodbye to the other nodes, and stops everything that b started.
+func (b *Bus) Close() {
+	b.closeOnce.Do(func() {
+		b.sayGoodbye()
+		b.cancel()
+		for _, conn := range []*nats.Conn{b.live, b.reads} {
+			if conn != nil {
+				conn.Close()
+			}
+		}
+		b.running.Wait()
+		if b.embedded != nil {
+			b.embedded.Shutdown()
+			b.embedded.WaitForShutdown()
+		}
+		if b.dir != nil {
+			if err := b.dir.close(); err != nil {
+				b.log.Warn("could not record the clean shutdown", "cause", err)
+			}
+		}
+	})
+}

@@ -1,0 +1,64 @@
+package bus
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"hash/fnv"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// shardState is what this node remembers of one shard.
+type shardState struct {
+	end atomic.Pointer[Position] // the furthest that it is known to have been
+	pin atomic.Pointer[string]   // the subject of a recent pin
+}
+
+func (s *shardState) reached() Position {
+	if end := s.end.Load(); end != nil {
+		return *end
+	}
+	return Position{}
+}
+
+func (s *shardState) saw(p Position) {
+	if end := s.end.Load(); end != nil && end.Epoch == p.Epoch && end.Seq < p.Seq {
+		s.end.CompareAndSwap(end, &p)
+	}
+}
+
+// epochOf changes when a stream is made anew or given a new generation. Its
+// time of creation survives restarts, elections and changes of replicas.
+func epochOf(info *jetstream.StreamInfo) uint64 {
+	hash := fnv.New64a()
+	_, _ = fmt.Fprint(hash, info.Config.Name, " ", info.Created.UnixNano(), " ", info.Config.Metadata[generationKey])
+	return hash.Sum64()
+}
+
+// shardInfo refuses an answer that is shorter than an earlier one. With
+// replicas, it comes from a leader that has been deposed. Without, the server
+// has lost messages and will reuse their numbers, which calls for a new epoch.
+func (b *Bus) shardInfo(ctx context.Context, shard int, subject string) (*jetstream.StreamInfo, error) {
+	state := &b.store.shards[shard]
+	known := state.reached()
+	info, err := b.streamInfo(ctx, b.subjects.shardStream(shard), subject)
+	if err != nil {
+		return nil, err
+	}
+	end := Position{epochOf(info), info.State.LastSeq}
+	if end.Epoch != known.Epoch || end.Seq >= known.Seq {
+		state.end.Store(&end)
+		return info, nil
+	}
+	if info.Config.Replicas == 1 {
+		b.log.Error("the store has lost messages that it had acknowledged; earlier cursors will not resume", "stream", info.Config.Name)
+		info.Config.Metadata[generationKey] = rand.Text()
+		if _, err := b.js.UpdateStream(ctx, info.Config); err != nil {
+			return nil, unavailable(err)
+		}
+		state.pin.Store(nil)
+	}
+	return nil, errStale
+}

@@ -1,0 +1,197 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// The store answers in two ways. Its API is served by a stream's leader, one
+// message at a time. Direct gets come in batches, but from any replica, which
+// may be behind. The jetstream package has no batches, and sends lookups direct
+// where it can, so both are requested here.
+
+// errStale says that a replica disagreed with the leader, or that the stream
+// changed between two looks at it.
+var errStale = unavailable(errors.New("a replica is behind"))
+
+// untilFresh repeats attempt while it meets errStale.
+func untilFresh[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
+	for wait := time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
+		result, err := attempt()
+		if err != errStale || pause(ctx, wait) != nil { //nolint:errorlint // it is never wrapped
+			return result, err
+		}
+	}
+}
+
+type getRequest struct {
+	Seq       uint64   `json:"seq,omitempty"`
+	NextFor   string   `json:"next_by_subj,omitempty"`
+	MultiLast []string `json:"multi_last,omitempty"`
+	Batch     int      `json:"batch,omitempty"`
+	MaxBytes  int      `json:"max_bytes,omitempty"`
+}
+
+// call makes one request to the JetStream API.
+func (b *Bus) call(ctx context.Context, subject string, request, response any) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	reply, err := b.reads.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+subject, body)
+	if err != nil {
+		return unavailable(err)
+	}
+	var outcome struct {
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err := errors.Join(json.Unmarshal(reply.Data, &outcome), json.Unmarshal(reply.Data, response)); err != nil || outcome.Error == nil {
+		return unavailable(err)
+	}
+	if outcome.Error.ErrorCode == jetstream.JSErrCodeStreamNotFound {
+		for shard := range Shards {
+			b.store.shards[shard].pin.Store(nil)
+		}
+		select {
+		case b.store.damaged <- struct{}{}:
+		default:
+		}
+	}
+	return unavailable(outcome.Error)
+}
+
+// streamInfo also counts the messages on a subject, if it is given one.
+func (b *Bus) streamInfo(ctx context.Context, stream, subject string) (*jetstream.StreamInfo, error) {
+	request := struct {
+		Filter string `json:"subjects_filter,omitempty"`
+	}{subject}
+	info := new(jetstream.StreamInfo)
+	if err := b.call(ctx, "STREAM.INFO."+stream, request, info); err != nil {
+		return nil, err
+	}
+	// When a stream has no leader, any replica answers with what it has.
+	if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
+		return nil, errNoStore
+	}
+	return info, nil
+}
+
+// stored is a message as a stream holds it. Its Seq is zero if there is none.
+type stored struct {
+	Subject string `json:"subject"`
+	Seq     uint64 `json:"seq"`
+	Data    []byte `json:"data"`
+}
+
+func (b *Bus) leaderGet(ctx context.Context, stream string, request getRequest) (stored, error) {
+	var response struct {
+		Message stored `json:"message"`
+	}
+	err := b.call(ctx, "STREAM.MSG.GET."+stream, request, &response)
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeMessageNotFound {
+		err = nil
+	}
+	return response.Message, err
+}
+
+// batch is one replica's answer to a direct get.
+type batch struct {
+	messages []stored
+	pending  uint64 // further messages that match
+	upTo     uint64 // for MultiLast, the replica's last sequence number; zero if no subject matched
+}
+
+func (b *Bus) directGet(ctx context.Context, stream string, request getRequest) (result batch, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := json.Marshal(request)
+	if err != nil {
+		return result, err
+	}
+	replies, err := b.reads.SubscribeSync(b.reads.NewInbox())
+	if err != nil {
+		return result, unavailable(err)
+	}
+	defer func() { _ = replies.Unsubscribe() }()
+	err = b.reads.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+stream, replies.Subject, body)
+	for previous := uint64(0); err == nil; {
+		var reply *nats.Msg
+		if reply, err = replies.NextMsgWithContext(ctx); err != nil {
+			break
+		}
+		// Each reply names the one before it, which shows a batch that lost a part on the way.
+		switch status, chained := reply.Header.Get("Status"), headerNumber(reply, jetstream.LastSequenceHeader) == previous; {
+		case status == "404" && previous == 0:
+			return result, nil
+		case status != "" && status != "204":
+			err = fmt.Errorf("the store answered %s %s", status, reply.Header.Get("Description"))
+		case !chained:
+			return result, errStale
+		case status == "204":
+			result.pending, result.upTo = headerNumber(reply, "Nats-Num-Pending"), headerNumber(reply, "Nats-UpTo-Sequence")
+			return result, nil
+		default:
+			previous = headerNumber(reply, jetstream.SequenceHeader)
+			result.messages = append(result.messages, stored{reply.Header.Get(jetstream.SubjectHeader), previous, reply.Data})
+		}
+	}
+	return result, unavailable(err)
+}
+
+func (b *Bus) writeAndWait(ctx context.Context, msg *nats.Msg) (seq uint64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
+	defer cancel()
+	reply, err := b.reads.RequestMsgWithContext(ctx, msg)
+	if err != nil {
+		return 0, unavailable(err)
+	}
+	return parseAck(reply.Data)
+}
+
+// scan visits the messages on a subject that follow after, up to the stream's
+// present end or beyond, and returns how far it got. If the stream's epoch is
+// not after's, it calls restart and visits all.
+func (b *Bus) scan(ctx context.Context, stream, subject string, after Position, restart func(), visit func(stored) error) (Position, error) {
+	info, err := b.streamInfo(ctx, stream, "")
+	if err != nil {
+		return after, err
+	}
+	if epoch := epochOf(info); epoch != after.Epoch {
+		after = Position{Epoch: epoch}
+		restart()
+	}
+	for after.Seq < info.State.LastSeq {
+		next := getRequest{Seq: after.Seq + 1, NextFor: subject}
+		found, err := untilFresh(ctx, func() (batch, error) {
+			return b.directGet(ctx, stream, getRequest{Seq: next.Seq, NextFor: subject, Batch: pageMessages, MaxBytes: pageBytes})
+		})
+		if err != nil {
+			return after, err
+		}
+		if len(found.messages) == 0 {
+			m, err := b.leaderGet(ctx, stream, next)
+			if err != nil {
+				return after, err
+			}
+			if m.Seq == 0 {
+				return Position{after.Epoch, info.State.LastSeq}, nil
+			}
+			found.messages = []stored{m}
+		}
+		for _, m := range found.messages {
+			if err := visit(m); err != nil {
+				return after, err
+			}
+			after.Seq = m.Seq
+		}
+	}
+	return after, nil
+}

@@ -1,0 +1,232 @@
+package bus
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	// beatInterval is shorter than the second that a NATS server waits before it
+	// mends a route, so that every cut swallows a beat.
+	beatInterval = 500 * time.Millisecond
+	// A node that has been silent for doubtAfter is not waited for, and after
+	// deadAfter it is forgotten.
+	doubtAfter = 3 * time.Second
+	deadAfter  = 7 * time.Second
+	// greetingTime is how long a new node listens for the others before it serves.
+	greetingTime = 250 * time.Millisecond
+)
+
+// NodeID names one run of one node.
+type NodeID uint64
+
+type peer struct {
+	name    string
+	beat    uint64
+	heardAt time.Time
+	// unsynced is set when a Sync went ahead without it.
+	unsynced bool
+}
+
+// peerTable is what this node knows of the others. Each numbers its beats and
+// sends them in line with its messages, so a hole in the numbers is the sign of
+// a loss that NATS reports to nobody.
+type peerTable struct {
+	mu       sync.Mutex
+	nodes    map[NodeID]*peer
+	beat     uint64 // our last; zero before the greeting
+	left     bool   // we have said goodbye
+	namesake bool   // another live node has our name
+
+	questions    map[uint64]*asked
+	lastQuestion uint64
+}
+
+func (t *peerTable) knows(id NodeID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.nodes[id] != nil
+}
+
+// linkRestored skips a beat, since what we sent last may be lost, and gives the
+// others a fresh chance to be heard.
+func (t *peerTable) linkRestored() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.beat > 0 {
+		t.beat++
+	}
+	for _, p := range t.nodes {
+		p.heardAt = time.Now()
+	}
+}
+
+// Peers returns the names of the other live nodes.
+func (b *Bus) Peers() map[NodeID]string {
+	b.peers.mu.Lock()
+	defer b.peers.mu.Unlock()
+	names := make(map[NodeID]string, len(b.peers.nodes))
+	for id, p := range b.peers.nodes {
+		names[id] = p.name
+	}
+	return names
+}
+
+// sendBeat reports whether it did: beats run from the greeting to the goodbye.
+func (b *Bus) sendBeat(kind byte) bool {
+	t := &b.peers
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.left || t.beat == 0 && kind != kindGreeting {
+		return false
+	}
+	t.beat++
+	t.left = kind == kindGoodbye
+	b.publishLater(b.subjects.everyNode(), record{kind: kind, numbers: [3]uint64{uint64(b.id), t.beat}, text: b.opts.NodeName}.encode())
+	return true
+}
+
+func (b *Bus) greet(ctx context.Context) error {
+	if b.alone {
+		return nil
+	}
+	b.sendBeat(kindGreeting)
+	b.running.Go(func() {
+		for pause(b.ctx, beatInterval) == nil {
+			b.sendBeat(kindBeat)
+		}
+	})
+	if err := pause(ctx, greetingTime); err != nil {
+		return unavailable(err)
+	}
+	b.peers.mu.Lock()
+	defer b.peers.mu.Unlock()
+	if b.peers.namesake {
+		return fmt.Errorf("a node named %q is already running on this bus; give each its own --node-name", b.opts.NodeName)
+	}
+	return nil
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (b *Bus) sayGoodbye() {
+	if !b.sendBeat(kindGoodbye) {
+		return
+	}
+	sent := make(chan struct{})
+	b.outbound.Put(func() {
+		if b.connected.Load() {
+			_ = b.live.FlushTimeout(time.Second)
+		}
+		close(sent)
+	})
+	<-sent
+}
+
+// takeNote handles what nodes send each other.
+func (b *Bus) takeNote(msg *nats.Msg) error {
+	r, err := decodeRecord(msg.Data)
+	if err != nil {
+		return err
+	}
+	switch from := NodeID(r.numbers[0]); r.kind {
+	case kindBeat, kindGreeting, kindGoodbye:
+		b.takeBeat(from, r)
+	case kindQuestion:
+		b.answer(from, r)
+	case kindAnswer:
+		b.takeAnswer(from, r)
+	}
+	return nil
+}
+
+func (b *Bus) takeBeat(from NodeID, r record) {
+	t, number := &b.peers, r.numbers[1]
+	t.mu.Lock()
+	p := t.nodes[from]
+	if p == nil {
+		p = &peer{name: r.text}
+		t.nodes[from] = p
+		b.log.Info("a node is on the bus", "node", p.name)
+		if p.name == b.opts.NodeName {
+			t.namesake = true
+			b.log.Warn("another node has this one's name", "node", p.name)
+		}
+	}
+	missed := number != p.beat+1 || p.unsynced
+	p.beat, p.heardAt, p.unsynced = number, time.Now(), false
+	t.mu.Unlock()
+	switch r.kind {
+	case kindGreeting:
+		b.sendBeat(kindBeat)
+	case kindGoodbye:
+		b.forget(from, true)
+	}
+	if missed {
+		b.reportMiss()
+	}
+}
+
+// expirePeers runs on the receiver, so that a backlog there cannot pass for
+// others' silence. Nor does silence mean anything while our own link is down.
+func (b *Bus) expirePeers() {
+	b.acks.fail(errAckTimeout, time.Now())
+	if !b.connected.Load() {
+		return
+	}
+	t := &b.peers
+	var dead []NodeID
+	t.mu.Lock()
+	for id, p := range t.nodes {
+		if silence := time.Since(p.heardAt); silence > deadAfter || silence > 2*beatInterval && t.restarted(p) {
+			dead = append(dead, id)
+		}
+	}
+	t.mu.Unlock()
+	for _, id := range dead {
+		b.forget(id, false)
+		b.reportMiss()
+	}
+}
+
+// restarted reports whether another run of the same node has been heard since.
+func (t *peerTable) restarted(old *peer) bool {
+	for _, p := range t.nodes {
+		if p.name == old.name && p.heardAt.After(old.heardAt.Add(beatInterval)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *Bus) forget(id NodeID, saidGoodbye bool) {
+	t := &b.peers
+	t.mu.Lock()
+	name := t.nodes[id].name
+	delete(t.nodes, id)
+	var awaiting []*asked
+	for _, q := range t.questions {
+		awaiting = append(awaiting, q)
+	}
+	t.mu.Unlock()
+	if saidGoodbye {
+		b.log.Info("a node has shut down", "node", name)
+		for _, q := range awaiting {
+			b.settle(q, id)
+		}
+	} else {
+		b.log.Warn("a node has fallen silent", "node", name)
+	}
+	b.handler.NodeLeft(id)
+}

@@ -1,0 +1,243 @@
+package bus
+
+import (
+	"net"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/flow"
+)
+
+const (
+	// readAhead is how much is read from NATS before waiting for the receiver.
+	// Twice that, in the smallest messages, fits the inbox, so nats.go never has
+	// to drop one. The backlog stays with the server, which ends the connection
+	// if it grows too long.
+	readAhead = 256 << 10
+	inboxSize = 32 << 10
+)
+
+// receiver is the one goroutine that all subscriptions feed, so that a room
+// costs none.
+type receiver struct {
+	inbox chan *nats.Msg
+	tasks *flow.Queue[func()] // each runs after the messages that came before it
+
+	routesMu sync.Mutex
+	routes   map[string]*Subscription // by subject
+
+	missPending atomic.Bool
+	misses      atomic.Uint64
+	complained  time.Time // about an unreadable record
+}
+
+func newReceiver() receiver {
+	return receiver{inbox: make(chan *nats.Msg, inboxSize), tasks: flow.NewQueue[func()](), routes: map[string]*Subscription{}}
+}
+
+// Subscription is this node's interest in one subject.
+type Subscription struct {
+	bus     *Bus
+	subject string
+	take    func(*nats.Msg) error
+	active  *nats.Subscription // owned by the sender
+}
+
+// Subscribe has receive called with a room's stored messages, and with those
+// that other nodes broadcast. It may wait, which holds back the whole bus. The
+// subscription is certain to hold after a [Bus.Sync]. A room has one at a time.
+func (b *Bus) Subscribe(room string, receive func(Message)) *Subscription {
+	return b.subscribe(b.subjects.room(room), func(msg *nats.Msg) error {
+		m, err := decodeMessage(msg.Data)
+		if err == nil {
+			m.Seq, m.Prev = headerNumber(msg, jetstream.SequenceHeader), headerNumber(msg, jetstream.LastSequenceHeader)
+			receive(m)
+		}
+		return err
+	})
+}
+
+// SubscribePresence has receive called with other nodes' [Bus.Announce].
+func (b *Bus) SubscribePresence(room string, receive func(from NodeID, change []byte)) *Subscription {
+	return b.subscribe(b.subjects.presence(room), func(msg *nats.Msg) error {
+		r, err := decodeRecord(msg.Data)
+		if from := NodeID(r.numbers[0]); err == nil && b.peers.knows(from) {
+			receive(from, r.body)
+		}
+		return err
+	})
+}
+
+// Announce tells the nodes that follow a room's presence of a change.
+func (b *Bus) Announce(room string, change []byte) {
+	b.publishLater(b.subjects.presence(room), record{kind: kindPresence, numbers: [3]uint64{uint64(b.id)}, body: change}.encode())
+}
+
+func headerNumber(msg *nats.Msg, name string) uint64 {
+	text := msg.Header.Get(name)
+	if text == "" {
+		return 0
+	}
+	n, _ := strconv.ParseUint(text, 10, 64)
+	return n
+}
+
+func (b *Bus) subscribe(subject string, take func(*nats.Msg) error) *Subscription {
+	s := &Subscription{bus: b, subject: subject, take: take}
+	b.routesMu.Lock()
+	b.routes[subject] = s
+	b.routesMu.Unlock()
+	b.outbound.Put(func() {
+		// It only fails on a closed connection. While reconnecting, nats.go keeps it for later.
+		s.active, _ = b.live.ChanSubscribe(subject, b.inbox)
+	})
+	return s
+}
+
+// Cancel ends the subscription, if s is not nil. A call that has begun may still finish.
+func (s *Subscription) Cancel() {
+	if s == nil {
+		return
+	}
+	b := s.bus
+	b.routesMu.Lock()
+	delete(b.routes, s.subject)
+	b.routesMu.Unlock()
+	b.outbound.Put(func() { _ = s.active.Unsubscribe() })
+}
+
+// listen subscribes for good, before the bus has started.
+func (b *Bus) listen(subject string, take func(*nats.Msg) error) error {
+	if take != nil {
+		b.routes[subject] = &Subscription{take: take}
+	}
+	_, err := b.live.ChanSubscribe(subject, b.inbox)
+	return err
+}
+
+func (b *Bus) receive() {
+	handle := func(msg *nats.Msg) {
+		defer b.contain()
+		if number, isAck := strings.CutPrefix(msg.Subject, b.ackPrefix); isAck {
+			b.acks.settle(number, msg)
+		} else {
+			b.route(msg)
+		}
+	}
+	drain := func() {
+		for range len(b.inbox) {
+			handle(<-b.inbox)
+		}
+	}
+	ticker := time.NewTicker(beatInterval)
+	defer ticker.Stop()
+	var tasks []func()
+	for {
+		select {
+		case msg := <-b.inbox:
+			handle(msg)
+			drain()
+		case <-b.tasks.Ready():
+			tasks = b.tasks.Take(tasks)
+			drain()
+			for _, task := range tasks {
+				b.runTask(task)
+			}
+		case <-ticker.C:
+			drain()
+			b.runTask(b.expirePeers)
+		case <-b.ctx.Done():
+			return
+		}
+	}
+}
+
+func (b *Bus) runTask(task func()) {
+	defer b.contain()
+	task()
+}
+
+// contain must be deferred. What panicked may have been a message.
+func (b *Bus) contain() {
+	if cause := recover(); cause != nil {
+		b.log.Error("recovered from a panic on the bus", "cause", cause, "stack", string(debug.Stack()))
+		b.reportMiss()
+	}
+}
+
+func (b *Bus) route(msg *nats.Msg) {
+	b.routesMu.Lock()
+	s := b.routes[msg.Subject]
+	b.routesMu.Unlock()
+	if s == nil {
+		return
+	}
+	if err := s.take(msg); err != nil {
+		b.reportMiss()
+		if time.Since(b.complained) > time.Minute {
+			b.complained = time.Now()
+			b.log.Error("cannot read what another node sent", "cause", err)
+		}
+	}
+}
+
+// reportMiss has Handler.Missed called, once for all reports that come together.
+// If the link is down, its return makes a new report.
+func (b *Bus) reportMiss() {
+	if b.missPending.Swap(true) {
+		return
+	}
+	b.Sync(func(_ []string, err error) {
+		b.missPending.Store(false)
+		switch {
+		case err == nil:
+			b.misses.Add(1)
+			b.handler.Missed()
+		case b.connected.Load():
+			b.reportMiss()
+		}
+	})
+}
+
+// pacedConn keeps nats.go's reader from running far ahead of the receiver.
+type pacedConn struct {
+	net.Conn
+	bus      *Bus
+	unpaced  int
+	caughtUp chan struct{} // closed once the receiver has passed the previous stretch
+	closed   chan struct{}
+	closing  sync.Once
+}
+
+func (b *Bus) pace(conn net.Conn) net.Conn {
+	return &pacedConn{Conn: conn, bus: b, closed: make(chan struct{})}
+}
+
+func (c *pacedConn) Read(p []byte) (int, error) {
+	if c.unpaced >= readAhead {
+		if c.caughtUp != nil {
+			select {
+			case <-c.caughtUp:
+			case <-c.closed:
+			}
+		}
+		caughtUp := make(chan struct{})
+		c.bus.tasks.Put(func() { close(caughtUp) })
+		c.unpaced, c.caughtUp = 0, caughtUp
+	}
+	n, err := c.Conn.Read(p)
+	c.unpaced += n
+	return n, err
+}
+
+func (c *pacedConn) Close() error {
+	c.closing.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}

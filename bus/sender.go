@@ -1,0 +1,129 @@
+package bus
+
+import (
+	"errors"
+
+	"github.com/roomcast/roomcast/internal/flow"
+)
+
+const (
+	// maxInFlight bounds what has been published and not yet confirmed, once for
+	// stored messages and once for others. Each is charged its size and
+	// messageCharge, which allows about 8,000 small ones.
+	maxInFlight   = 16 << 20
+	messageCharge = 2 << 10
+)
+
+// sender makes every call that takes the live connection's lock, which nats.go
+// holds while it writes. Its queue is bounded by the two gates, and by one
+// subscription or question for each room and request.
+type sender struct {
+	outbound    *flow.Queue[func()]
+	unconfirmed *flow.Queue[confirmation]
+}
+
+// confirmation waits until the server has taken all that was sent before it.
+type confirmation struct {
+	reconnects uint64 // nats.go's count from before the sending; a later one means that bytes may be lost
+	// One is set. synced also waits for an answer from each other node.
+	sent   func(error)
+	synced func(missing []string, err error)
+}
+
+func newSender() sender {
+	return sender{outbound: flow.NewQueue[func()](), unconfirmed: flow.NewQueue[confirmation]()}
+}
+
+func (b *Bus) send() {
+	b.outbound.Serve(b.ctx.Done(), func(batch []func()) {
+		for _, call := range batch {
+			call()
+		}
+	})
+}
+
+// publishLater is for what is not confirmed, because its loss shows as a hole in the beats.
+func (b *Bus) publishLater(subject string, payload []byte) {
+	b.outbound.Put(func() { _ = b.live.Publish(subject, payload) })
+}
+
+// Alone reports whether this is the only node that can ever be on the bus.
+// Nothing need then be sent but what is to be stored.
+func (b *Bus) Alone() bool { return b.alone }
+
+// Broadcast sends a message that is not stored to the other nodes that have
+// subscribed to room. If it returns no error, done is called once the server
+// has the message. It copies m.Data. Callers hold back while [Bus.Gate] is full.
+func (b *Bus) Broadcast(room string, m Message, done func(error)) error {
+	if !b.connected.Load() {
+		return errDisconnected
+	}
+	subject, payload := b.subjects.room(room), m.encode()
+	charge := len(payload) + messageCharge
+	finish := func(err error) {
+		b.unstored.Done(charge)
+		done(unavailable(err))
+	}
+	b.unstored.Add(charge)
+	b.outbound.Put(func() {
+		reconnects := b.live.Stats().Reconnects
+		if err := b.live.Publish(subject, payload); err != nil {
+			finish(err)
+			return
+		}
+		b.unconfirmed.Put(confirmation{reconnects: reconnects, sent: finish})
+	})
+	return nil
+}
+
+// Gate returns the gate that counts stored messages in flight, or the others.
+func (b *Bus) Gate(stored bool) *flow.Gate {
+	if stored {
+		return &b.acks.gate
+	}
+	return &b.unstored
+}
+
+// Sync calls done on the receiver, once the subscriptions made so far hold on
+// every node, and all that other nodes had sent until now has been received. A
+// node that does not answer within a second is named as missing; [Handler.Missed]
+// follows when it is heard again. Calls that come together share a round trip.
+func (b *Bus) Sync(done func(missing []string, err error)) {
+	b.outbound.Put(func() {
+		b.unconfirmed.Put(confirmation{reconnects: b.live.Stats().Reconnects, synced: done})
+	})
+}
+
+var errLinkBroke = errors.New("the link to NATS broke")
+
+func (b *Bus) confirm() {
+	b.unconfirmed.Serve(b.ctx.Done(), func(batch []confirmation) {
+		err := errDisconnected
+		if b.connected.Load() {
+			err = b.live.FlushTimeout(linkTimeout)
+		}
+		reconnects := b.live.Stats().Reconnects
+		var syncs []confirmation
+		for _, c := range batch {
+			outcome := err
+			if err == nil && c.reconnects != reconnects {
+				outcome = errLinkBroke
+			}
+			switch {
+			case c.sent != nil:
+				c.sent(outcome)
+			case outcome != nil:
+				b.tasks.Put(func() { c.synced(nil, unavailable(outcome)) })
+			default:
+				syncs = append(syncs, c)
+			}
+		}
+		if len(syncs) > 0 {
+			b.Ask(Question{Wait: syncWait, Done: func(missing []string) {
+				for _, c := range syncs {
+					c.synced(missing, nil)
+				}
+			}})
+		}
+	})
+}

@@ -1,0 +1,228 @@
+package bus
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// storeFormat versions the streams' layout. It is in each one's metadata.
+	storeFormat   = 1
+	formatKey     = "roomcast.format"
+	generationKey = "roomcast.generation"
+
+	// maxKeyWindow is how long a publish's key is remembered, history permitting.
+	maxKeyWindow = 2 * time.Minute
+	// requestTimeout bounds one call to the store. In a cluster, one that goes
+	// to a leader that has died gets no answer at all.
+	requestTimeout = 2 * time.Second
+	probeInterval  = 2 * time.Second
+)
+
+// store is what this node knows of the streams.
+type store struct {
+	shards  [Shards]shardState
+	up      atomic.Bool
+	damaged chan struct{} // a stream has vanished
+}
+
+// KeyWindow returns how long [Bus.Append] remembers a key.
+func (h History) KeyWindow() time.Duration { return min(maxKeyWindow, h.TTL) }
+
+func (b *Bus) shardConfig(shard int) jetstream.StreamConfig {
+	h, prefix := b.opts.History, b.subjects.shard(shard)
+	return jetstream.StreamConfig{
+		Name: b.subjects.shardStream(shard), Subjects: []string{prefix + ">"},
+		// The extra message proves that nothing before the others is missing.
+		MaxMsgsPerSubject: int64(h.Size) + 1,
+		MaxAge:            h.TTL, MaxBytes: h.MaxBytes / Shards,
+		Duplicates:  h.KeyWindow(),
+		AllowDirect: true, AllowRollup: true,
+		RePublish: &jetstream.RePublish{Source: prefix + "*", Destination: b.subjects.room("") + "{{wildcard(1)}}"},
+	}
+}
+
+func (b *Bus) streamConfigs() (configs []jetstream.StreamConfig) {
+	configs = append(configs, b.tableConfig(Bans))
+	if b.opts.Jobs {
+		configs = append(configs, b.tableConfig(Announced), b.jobConfig())
+	}
+	if b.opts.History.Size > 0 {
+		for shard := range Shards {
+			configs = append(configs, b.shardConfig(shard))
+		}
+	}
+	return configs
+}
+
+func (b *Bus) prepareStore(ctx context.Context) error {
+	for logged := time.Now(); ; {
+		err := b.ensureStreams(ctx, true)
+		if !errors.Is(err, ErrUnavailable) || pause(ctx, 200*time.Millisecond) != nil {
+			return err
+		}
+		if time.Since(logged) > 10*time.Second {
+			logged = time.Now()
+			b.log.Warn("waiting for the store; a new cluster needs as many nodes as replicas, and a running one most of them", "cause", err)
+		}
+	}
+}
+
+// ensureStreams makes the streams that are missing. With update, it also gives
+// the others this node's limits.
+func (b *Bus) ensureStreams(ctx context.Context, update bool) error {
+	configs := b.streamConfigs()
+	found := make([]*jetstream.StreamConfig, len(configs))
+	each := func(step func(ctx context.Context, i int) error) error {
+		steps, ctx := errgroup.WithContext(ctx)
+		for i := range configs {
+			steps.Go(func() error {
+				ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+				defer cancel()
+				return b.explain(step(ctx, i))
+			})
+		}
+		return steps.Wait()
+	}
+	// All are looked at before any is touched, since one may have a newer format.
+	err := each(func(ctx context.Context, i int) (err error) {
+		found[i], err = b.findStream(ctx, configs[i].Name)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	rewound := update && b.embedded != nil && b.dir.record.Rewound
+	err = each(func(ctx context.Context, i int) error {
+		if found[i] != nil && !update {
+			return nil
+		}
+		return b.applyConfig(ctx, configs[i], found[i], rewound)
+	})
+	if err == nil && rewound {
+		b.log.Warn("the data directory was copied, or its machine stopped without warning; earlier cursors will not resume")
+		b.dir.record.Rewound = false
+		err = b.dir.save()
+	}
+	if err == nil {
+		err = b.pinShards(ctx)
+	}
+	b.store.up.Store(err == nil)
+	return err
+}
+
+// errUnsuitable marks what is wrong with a store that is running.
+type errUnsuitable struct{ error }
+
+// explain tells errors that waiting may cure from those that it cannot.
+func (b *Bus) explain(err error) error {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	enabled, _ := b.live.ConnectedServerJetStream()
+	noAPI := errors.Is(err, nats.ErrNoResponders) && b.live.IsConnected() && !enabled
+	switch _, unsuitable := errors.AsType[errUnsuitable](err); {
+	case err == nil || unsuitable:
+		return err
+	case b.embedded == nil && (noAPI || errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)):
+		return fmt.Errorf("%s has no JetStream for this account, and Roomcast keeps history and bans there; start it with -js", b.serverName())
+	case refused && b.opts.Cluster.Listen == "" && permanentRefusals[refusal.ErrorCode]:
+		return fmt.Errorf("%s refuses Roomcast's streams: %s (see --history-max-bytes, --replicas and --namespace)", b.serverName(), refusal.Description)
+	}
+	return unavailable(err)
+}
+
+var permanentRefusals = map[jetstream.ErrorCode]bool{
+	10002: true, // the account's resources are exceeded
+	10027: true, // too many streams
+	10047: true, // not enough storage
+	10052: true, // invalid configuration
+	10065: true, // subjects overlap with another stream's
+	10074: true, // replicas without a cluster
+}
+
+func (b *Bus) findStream(ctx context.Context, name string) (*jetstream.StreamConfig, error) {
+	stream, err := b.js.Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	config := &stream.CachedInfo().Config
+	switch format, _ := strconv.Atoi(config.Metadata[formatKey]); {
+	case format == 0:
+		return nil, errUnsuitable{fmt.Errorf("the stream %s is not Roomcast's; choose another --namespace", name)}
+	case format > storeFormat:
+		return nil, errUnsuitable{fmt.Errorf("stream %s: %w", name, newerFormat(format, storeFormat))}
+	}
+	return config, nil
+}
+
+func (b *Bus) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, found *jetstream.StreamConfig, rewound bool) error {
+	wanted.Metadata = map[string]string{formatKey: strconv.Itoa(storeFormat)}
+	if found == nil {
+		if wanted.Replicas = b.opts.Replicas; b.opts.Cluster.Listen != "" {
+			wanted.Replicas = cmp.Or(wanted.Replicas, 3)
+		}
+		_, err := b.js.CreateStream(ctx, wanted)
+		return err
+	}
+	next := *found
+	next.Replicas = cmp.Or(b.opts.Replicas, found.Replicas)
+	next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, found.MaxMsgsPerSubject)
+	next.MaxAge, next.MaxBytes = wanted.MaxAge, wanted.MaxBytes
+	next.Duplicates = cmp.Or(wanted.Duplicates, found.Duplicates)
+	// A room that is full shows that it may have lost messages. Under a higher
+	// limit it no longer would.
+	if rewound || next.MaxMsgsPerSubject > found.MaxMsgsPerSubject {
+		next.Metadata[generationKey] = rand.Text()
+	} else if next.Replicas == found.Replicas && next.MaxMsgsPerSubject == found.MaxMsgsPerSubject &&
+		next.MaxAge == found.MaxAge && next.MaxBytes == found.MaxBytes {
+		return nil
+	}
+	_, err := b.js.UpdateStream(ctx, next)
+	return err
+}
+
+// keepStore pins the shards, notices whether the store answers, and makes its
+// streams again if they have gone, as when NATS restarts on an empty disk.
+func (b *Bus) keepStore() {
+	interval := probeInterval
+	if b.opts.History.Size > 0 {
+		interval = min(interval, b.pinInterval())
+	}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		var err error
+		wasUp := b.store.up.Load()
+		select {
+		case <-b.ctx.Done():
+			return
+		case <-b.store.damaged:
+			err = b.ensureStreams(b.ctx, false)
+			_ = pause(b.ctx, 200*time.Millisecond)
+		case <-ticker.C:
+			if _, err = b.streamInfo(b.ctx, b.subjects.tableStream(Bans), ""); err == nil {
+				err = b.pinShards(b.ctx)
+			}
+		}
+		b.store.up.Store(err == nil)
+		switch {
+		case b.ctx.Err() != nil:
+		case err != nil && wasUp:
+			b.log.Error("the store is unavailable", "cause", err)
+		case err == nil && !wasUp:
+			b.log.Info("the store is available again")
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package bus
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+)
+
+const (
+	// surveyRooms go in one request. The server answers for 1,024 subjects at
+	// most, and this many of the longest names fit minPayload.
+	surveyRooms = 750
+	surveyBytes = 8 << 20
+)
+
+// Watermark says that every message of a room up to a position is accounted for.
+type Watermark struct {
+	Room string
+	Position
+}
+
+// Survey is where a shard stood, at some time during the call that made it.
+type Survey struct {
+	End Position
+	// Unsettled holds the rooms that may have a message past their watermark. For
+	// each it has that of the newest, or End's if the store cannot tell. The
+	// other rooms have nothing more up to End.
+	Unsettled map[string]uint64
+}
+
+// Survey finds out which of a shard's rooms have moved past their watermarks.
+// It is how a lost message is found when no later one comes to reveal the hole.
+func (b *Bus) Survey(ctx context.Context, shard int, rooms []Watermark) (Survey, error) {
+	for _, w := range rooms {
+		b.store.shards[shard].saw(w.Position)
+	}
+	return untilFresh(ctx, func() (Survey, error) { return b.surveyOnce(ctx, shard, rooms) })
+}
+
+func (b *Bus) surveyOnce(ctx context.Context, shard int, rooms []Watermark) (s Survey, err error) {
+	info, err := b.shardInfo(ctx, shard, "")
+	if err != nil {
+		return s, err
+	}
+	s = Survey{End: Position{epochOf(info), info.State.LastSeq}, Unsettled: map[string]uint64{}}
+	rooms = slices.DeleteFunc(slices.Clone(rooms), func(w Watermark) bool { return w.Epoch != s.End.Epoch || w.Seq >= s.End.Seq })
+	if len(rooms) == 0 {
+		return s, nil
+	}
+	for some := range slices.Chunk(rooms, surveyRooms) {
+		if err := b.findHeads(ctx, shard, some, &s); err != nil {
+			return s, err
+		}
+	}
+	if info, err = b.shardInfo(ctx, shard, ""); err != nil {
+		return s, err
+	}
+	if epochOf(info) != s.End.Epoch {
+		return s, errStale
+	}
+	for _, w := range rooms {
+		if _, found := s.Unsettled[w.Room]; !found && info.State.FirstSeq > w.Seq+1 {
+			s.Unsettled[w.Room] = s.End.Seq // its newest may have expired unseen
+		}
+	}
+	return s, nil
+}
+
+func (b *Bus) findHeads(ctx context.Context, shard int, rooms []Watermark, s *Survey) error {
+	request := getRequest{Seq: s.End.Seq, MaxBytes: surveyBytes}
+	bySubject := make(map[string]Watermark, len(rooms))
+	for _, w := range rooms {
+		subject := b.subjects.stored(w.Room)
+		bySubject[subject] = w
+		request.Seq, request.MultiLast = min(request.Seq, w.Seq+1), append(request.MultiLast, subject)
+	}
+	// A replica only says how far it has got if some subject matches.
+	if pin := b.store.shards[shard].pin.Load(); pin != nil {
+		request.MultiLast = append(request.MultiLast, *pin)
+	}
+	heads, err := b.directGet(ctx, b.subjects.shardStream(shard), request)
+	if err == nil && heads.upTo == 0 {
+		err = b.pin(ctx, shard, b.subjects.shard(shard)+"pin."+rand.Text())
+	}
+	if err != nil {
+		return err
+	}
+	if heads.upTo < s.End.Seq {
+		return errStale
+	}
+	if heads.pending > 0 {
+		for _, w := range rooms {
+			s.Unsettled[w.Room] = s.End.Seq
+		}
+	}
+	for _, head := range heads.messages {
+		if w, asked := bySubject[head.Subject]; asked && head.Seq > w.Seq {
+			s.Unsettled[w.Room] = head.Seq
+		}
+	}
+	return nil
+}
+
+// MayHaveDropped reports whether a message that was stored less than age ago,
+// and less than count places before the newest, can be gone for its age or for
+// the shard's bytes.
+func (b *Bus) MayHaveDropped(age time.Duration, count uint64) bool {
+	h := b.opts.History
+	return age >= h.TTL/2 || count >= uint64(h.MaxBytes/Shards)/uint64(b.opts.MaxData+payloadOverhead)
+}

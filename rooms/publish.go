@@ -1,0 +1,164 @@
+package rooms
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/names"
+)
+
+const maxKey = 200
+
+// Publication is a message to be published.
+type Publication struct {
+	Room string
+	// Data is borrowed until the call that takes it returns.
+	Data []byte
+	// Key makes a retry safe in a room with history.
+	Key string
+	// Volatile is never stored, and is dropped for a member that is behind.
+	Volatile bool
+	// User is who it appears to be from. A client's own id replaces it.
+	User string
+}
+
+// Check says what is wrong with a publication's form.
+func (h *Hub) Check(p Publication) error {
+	if err := names.CheckRoom(p.Room); err != nil {
+		return badRequest(err)
+	}
+	if err := names.CheckUser(p.User); err != nil && p.User != "" {
+		return badRequest(err)
+	}
+	if len(p.Key) > maxKey {
+		return BadRequest.Errorf("a key has at most %d bytes, not %d", maxKey, len(p.Key))
+	}
+	return h.checkData(p.Data)
+}
+
+func (h *Hub) checkData(data []byte) error {
+	switch {
+	case len(data) == 0:
+		return BadRequest.Errorf(`"data" is missing`)
+	case len(data) > h.opts.MaxData:
+		return TooLarge.Errorf(`"data" may have at most %d bytes, not %d`, h.opts.MaxData, len(data))
+	}
+	return nil
+}
+
+// Publish calls done, perhaps before it returns, once the message is stored, or
+// else once the bus has it. p must have passed [Hub.Check]. If the bus or a loop
+// is then behind, the client's connection is paused until it has caught up.
+func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
+	h := c.hub()
+	if err := c.mayUse(p.Room); err != nil {
+		done("", err)
+		return
+	}
+	scope := "user " + c.user
+	if p.User = c.user; names.IsAnonymous(c.user) {
+		scope = "anonymous" // their ids change with every connection, and a retry needs a new one
+	}
+	stored := h.stores(p)
+	if pending, err := h.publish(p, stored, scope, onLoop(c, done)); !pending {
+		done("", err)
+	}
+	if gate := h.obstacle(stored); gate != nil {
+		c.conn.Pause()
+		gate.WhenOpen(func() { c.conn.Post(c.conn.Resume) })
+	}
+}
+
+// backendScope keeps the backend's keys apart from all users'.
+const backendScope = "backend"
+
+// Publish is the backend's. It waits only while the bus or a loop is behind, so
+// that many can be in flight, and they keep their order. done is called once,
+// perhaps before it returns, and must not wait.
+func (h *Hub) Publish(ctx context.Context, p Publication, done func(cursor string, err error)) {
+	stored := h.stores(p)
+	err := h.Check(p)
+	if err == nil {
+		err = h.checkReady()
+	}
+	for gate := h.obstacle(stored); gate != nil && err == nil; gate = h.obstacle(stored) {
+		if !gate.Wait(ctx.Done()) {
+			err = ctx.Err()
+		}
+	}
+	pending := false
+	if err == nil {
+		pending, err = h.publish(p, stored, backendScope, done)
+	}
+	if !pending {
+		done("", err)
+	}
+}
+
+func (h *Hub) checkReady() error {
+	if !h.ready.Load() {
+		return Unavailable.Errorf("this node is still waiting for its store")
+	}
+	return nil
+}
+
+func (h *Hub) stores(p Publication) bool { return !p.Volatile && h.Policy(p.Room).History }
+
+// obstacle returns a full gate that a publisher has to wait for, or nil.
+func (h *Hub) obstacle(stored bool) *flow.Gate {
+	if gate := h.bus.Gate(stored); gate.Full() {
+		return gate
+	}
+	return h.congestion()
+}
+
+// publish reports whether it is going to call done, from any goroutine.
+func (h *Hub) publish(p Publication, stored bool, scope string, done func(string, error)) (pending bool, err error) {
+	now := time.Now()
+	m := bus.Message{User: p.User, Data: p.Data, Time: now.UnixMilli(), Volatile: p.Volatile}
+	if stored {
+		err = h.store(p, m, scope, now, done)
+		return err == nil, err
+	}
+	if pending = !h.bus.Alone(); pending {
+		if err = h.bus.Broadcast(p.Room, m, func(err error) { done("", err) }); err != nil {
+			return false, err
+		}
+	}
+	h.counts.countPublish(len(p.Data), false)
+	if r := h.find(p.Room); r != nil {
+		m.Data = bytes.Clone(m.Data)
+		e := unstoredEvent(r.name, m)
+		r.mu.Lock()
+		r.emit(e)
+		r.mu.Unlock()
+	}
+	return pending, nil
+}
+
+// store delivers nothing itself: the message comes back from the bus, in the store's order.
+func (h *Hub) store(p Publication, m bus.Message, scope string, began time.Time, done func(string, error)) error {
+	if p.Key != "" {
+		p.Key = scope + "\x00" + p.Key
+	}
+	if h.opts.Stored != nil {
+		m.Data = bytes.Clone(m.Data)
+	}
+	return h.bus.Append(p.Room, m, p.Key, func(position bus.Position, err error) {
+		if err != nil {
+			done("", err)
+			return
+		}
+		h.counts.countPublish(len(m.Data), true)
+		m.Seq = position.Seq
+		e := storedEvent(p.Room, placeOf(p.Room, position), m)
+		if h.opts.Stored == nil {
+			done(e.Cursor, nil)
+			return
+		}
+		h.opts.Stored(e, scope != backendScope, time.Since(began), func() { done(e.Cursor, nil) })
+	})
+}
