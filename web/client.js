@@ -1,0 +1,1 @@
+// The Roomcast browser client.
