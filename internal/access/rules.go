@@ -1,0 +1,142 @@
+// Package access decides who may connect and who may use which room, alike for
+// every wire dialect. Nothing here waits, and any goroutine may call it.
+package access
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/roomcast/roomcast/internal/auth"
+	"github.com/roomcast/roomcast/internal/names"
+	"github.com/roomcast/roomcast/rooms"
+)
+
+// Action is what somebody wants to do in a room.
+type Action string
+
+// The actions. Reading covers joining, history and presence.
+const (
+	Read  Action = "read"
+	Write Action = "write"
+)
+
+// Audience is who a rule lets in without a grant.
+type Audience string
+
+// The audiences. The empty one is Granted.
+const (
+	Anyone  Audience = "anyone"
+	Users   Audience = "users"
+	Owner   Audience = "owner"
+	Granted Audience = "granted"
+	Backend Audience = "backend"
+)
+
+// UnmarshalText ignores case and outer spaces.
+func (a *Audience) UnmarshalText(text []byte) error {
+	*a = Audience(strings.ToLower(strings.TrimSpace(string(text))))
+	if !slices.Contains([]Audience{Anyone, Users, Owner, Granted, Backend}, *a) {
+		return fmt.Errorf("%q is not one of anyone, users, owner, granted and backend", text)
+	}
+	return nil
+}
+
+// Rule is one [[rooms]] table of the configuration file.
+type Rule struct {
+	Match names.Pattern `toml:"match"`
+	Read  Audience      `toml:"read"`
+	Write Audience      `toml:"write"`
+	// These are on unless they are set.
+	History  *bool `toml:"history"`
+	Presence *bool `toml:"presence"`
+}
+
+// Check says what is wrong with the rule.
+func (r Rule) Check() error {
+	if err := r.Match.Check(); err != nil {
+		return fmt.Errorf("match: %w", err)
+	}
+	if r.admits(Owner) && !strings.HasSuffix(string(r.Match), "*") {
+		return fmt.Errorf(`"owner" needs a * in match to stand for the user id, and %q has none`, r.Match)
+	}
+	return nil
+}
+
+func (r Rule) admits(a Audience) bool { return r.Read == a || r.Write == a }
+
+// Rules are a gateway's rules, of which the first to match a room counts.
+type Rules struct {
+	List []Rule
+	// Open lets everybody do everything, for trials.
+	Open bool
+}
+
+func (rs Rules) find(room string) (rule Rule, rest string) {
+	for _, r := range rs.List {
+		if rest, matches := r.Match.Match(room); matches {
+			return r, rest
+		}
+	}
+	return Rule{}, ""
+}
+
+// Policy says how a room is kept.
+func (rs Rules) Policy(room string) rooms.Policy {
+	r, _ := rs.find(room)
+	return rooms.Policy{History: r.History == nil || *r.History, Presence: r.Presence == nil || *r.Presence}
+}
+
+// Name reports whether some rule names an audience.
+func (rs Rules) Name(a Audience) bool {
+	return slices.ContainsFunc(rs.List, func(r Rule) bool { return r.admits(a) })
+}
+
+// Verdict answers [Rules.Judge].
+type Verdict uint8
+
+// The verdicts.
+const (
+	Deny Verdict = iota
+	Allow
+	// AskBackend leaves it to the auth hook.
+	AskBackend
+)
+
+// Judge decides on a user with some grants, which may be nil.
+func (rs Rules) Judge(user string, grants *auth.Grants, action Action, room string) Verdict {
+	if rs.Open || granted(grants, action, room) {
+		return Allow
+	}
+	rule, rest := rs.find(room)
+	audience := rule.Read
+	if action == Write {
+		audience = rule.Write
+	}
+	switch named := !names.IsAnonymous(user); {
+	case audience == Anyone, audience == Users && named, audience == Owner && named && rest == user:
+		return Allow
+	case audience == Backend:
+		return AskBackend
+	}
+	return Deny
+}
+
+func granted(grants *auth.Grants, action Action, room string) bool {
+	if grants == nil {
+		return false
+	}
+	patterns := grants.Read
+	if action == Write {
+		patterns = grants.Write
+	}
+	return slices.ContainsFunc(patterns, func(p names.Pattern) bool {
+		_, matches := p.Match(room)
+		return matches
+	})
+}
+
+// Denial is the error for [Deny].
+func Denial(action Action, room string) error {
+	return rooms.Forbidden.Errorf("no %s grant for room %q", action, room)
+}

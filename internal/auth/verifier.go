@@ -1,0 +1,131 @@
+package auth
+
+import (
+	"crypto"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// leeway is how far an issuer's clock may be ahead of ours. Expiry has none: a
+// client whose token has expired just fetches another.
+const leeway = 30 * time.Second
+
+// Errors of [Verifier.Verify] that call for more than a refusal.
+var (
+	// ErrExpired is only given for a token that is otherwise good.
+	ErrExpired = errors.New("the token has expired")
+	// ErrUnknownKey may go away after [Verifier.Refresh].
+	ErrUnknownKey = errors.New("the token is not signed by any of the identity provider's keys")
+)
+
+// Options says which tokens are good. Any mix of the three kinds of key may be set.
+type Options struct {
+	Secret     string
+	PublicKeys []crypto.PublicKey
+	JWKSURL    string
+	// Issuer and Audience are required of tokens unless they are empty, or the audience is "*".
+	Issuer, Audience string
+	Logger           *slog.Logger
+}
+
+func (o Options) checksAudience() bool { return o.Audience != "" && o.Audience != "*" }
+
+// Verifier checks tokens. Any goroutine may call its methods.
+type Verifier struct {
+	opts     Options
+	parser   *jwt.Parser
+	provider *provider // nil without a JWKSURL
+}
+
+// NewVerifier returns a verifier, which must be closed.
+func NewVerifier(opts Options) *Verifier {
+	v := &Verifier{opts: opts, parser: jwt.NewParser(jwt.WithoutClaimsValidation())}
+	if opts.JWKSURL != "" {
+		v.provider = startProvider(opts.JWKSURL, opts.Logger)
+	}
+	return v
+}
+
+// Close stops fetching keys.
+func (v *Verifier) Close() {
+	if v.provider != nil {
+		v.provider.stop()
+	}
+}
+
+// Refresh follows [ErrUnknownKey]. It calls done, from another goroutine, after
+// a fetch of the provider's keys that began later than this call.
+func (v *Verifier) Refresh(done func(error)) { v.provider.requests.Put(done) }
+
+// Verify never waits for the network. Its errors are fit to show to the client.
+func (v *Verifier) Verify(text string) (Token, error) {
+	var c claims
+	parsed, err := v.parser.ParseWithClaims(strings.TrimSpace(text), &c, v.keysFor)
+	switch {
+	case errors.Is(err, ErrUnknownKey), errors.Is(err, jwt.ErrTokenSignatureInvalid) && v.provider != nil && isAsymmetric(parsed):
+		// A provider may also rotate keys that have no id.
+		return Token{}, ErrUnknownKey
+	case err != nil:
+		return Token{}, err
+	case c.ExpiresAt == nil:
+		return Token{}, errors.New(`the token has no "exp"`)
+	}
+	if err := v.checkClaims(&c); err != nil {
+		return Token{}, err
+	}
+	t, err := c.token()
+	if err != nil {
+		return Token{}, fmt.Errorf("the token is not usable: %w", err)
+	}
+	if !time.Now().Before(t.Expires) {
+		return Token{}, ErrExpired
+	}
+	return t, nil
+}
+
+// checkClaims leaves expiry for last, so that a client is not sent to fetch a
+// new token that would be refused for good.
+func (v *Verifier) checkClaims(c *claims) error {
+	checks := []jwt.ParserOption{jwt.WithLeeway(leeway), jwt.WithIssuedAt(), jwt.WithIssuer(v.opts.Issuer)}
+	if v.opts.checksAudience() {
+		checks = append(checks, jwt.WithAudience(v.opts.Audience))
+	}
+	timeless := c.RegisteredClaims
+	timeless.ExpiresAt = nil
+	return jwt.NewValidator(checks...).Validate(timeless)
+}
+
+func isAsymmetric(t *jwt.Token) bool {
+	switch t.Method.(type) {
+	case *jwt.SigningMethodRSA, *jwt.SigningMethodRSAPSS, *jwt.SigningMethodECDSA, *jwt.SigningMethodEd25519:
+		return true
+	}
+	return false
+}
+
+// keysFor never offers a public key as an HMAC secret, which anybody could sign with.
+func (v *Verifier) keysFor(t *jwt.Token) (any, error) {
+	if _, symmetric := t.Method.(*jwt.SigningMethodHMAC); symmetric && v.opts.Secret != "" {
+		return []byte(v.opts.Secret), nil
+	}
+	if !isAsymmetric(t) || len(v.opts.PublicKeys) == 0 && v.provider == nil {
+		return nil, fmt.Errorf("this gateway has no key for %s", t.Method.Alg())
+	}
+	var set jwt.VerificationKeySet
+	for _, key := range v.opts.PublicKeys {
+		set.Keys = append(set.Keys, key)
+	}
+	if v.provider != nil {
+		id, _ := t.Header["kid"].(string)
+		set.Keys = append(set.Keys, v.provider.find(id, t.Method.Alg())...)
+	}
+	if len(set.Keys) == 0 {
+		return nil, ErrUnknownKey
+	}
+	return set, nil
+}

@@ -1,0 +1,160 @@
+package session
+
+import (
+	"bytes"
+	"math"
+	"regexp"
+	"strconv"
+
+	"github.com/roomcast/roomcast/internal/names"
+	"github.com/roomcast/roomcast/rooms"
+)
+
+type operation uint8
+
+const (
+	opUnknown operation = iota
+	opHello
+	opJoin
+	opLeave
+	opPublish
+	opHistory
+	opPresence
+	opPing
+)
+
+var operations = map[string]operation{
+	"hello": opHello, "join": opJoin, "leave": opLeave, "publish": opPublish,
+	"history": opHistory, "presence": opPresence, "ping": opPing,
+}
+
+type requestID int64
+
+const noID requestID = math.MinInt64
+
+// request is a client's message, whose bytes it borrows. Its getters take an
+// absent or null field for the zero value, and keep the first fault in err, so
+// a field that an operation does not read is never judged.
+type request struct {
+	op  operation
+	id  requestID
+	err error
+
+	fields [fieldCount][]byte
+}
+
+type field uint8
+
+const (
+	fieldOp field = iota
+	fieldID
+	fieldRoom
+	fieldData
+	fieldUser
+	fieldToken
+	fieldInfo
+	fieldKey
+	fieldVolatile
+	fieldRetry
+	fieldSince
+	fieldLast
+	fieldPresence
+	fieldBefore
+	fieldAfter
+	fieldLimit
+	fieldCount
+)
+
+var fieldNames = [fieldCount]string{
+	"op", "id", "room", "data", "user", "token", "info", "key", "volatile", "retry",
+	"since", "last", "presence", "before", "after", "limit",
+}
+
+func (r *request) parse(text []byte) {
+	r.check(scanObject(text, func(key, value []byte) {
+		for f, name := range &fieldNames {
+			if string(key) == name {
+				r.fields[f] = value
+				return
+			}
+		}
+	}))
+	if r.id = noID; r.has(fieldID) {
+		id, err := strconv.ParseInt(string(r.fields[fieldID]), 10, 64)
+		if err != nil || requestID(id) == noID {
+			r.refuse(`"id" must be an integer of at most 63 bits`)
+			return
+		}
+		r.id = requestID(id)
+	}
+	name := r.text(fieldOp)
+	switch r.op = operations[name]; {
+	case name == "":
+		r.refuse(`"op" is missing`)
+	case r.op == opUnknown:
+		r.refuse(`unknown "op" %.40q`, name)
+	}
+}
+
+func (r *request) refuse(format string, args ...any) {
+	if r.err == nil {
+		r.err = rooms.BadRequest.Errorf(format, args...)
+	}
+}
+
+func (r *request) check(err error) {
+	if err != nil {
+		r.refuse("%s", err)
+	}
+}
+
+func (r *request) has(f field) bool { return r.fields[f] != nil && string(r.fields[f]) != "null" }
+
+// escapes matches every escape, so that none is looked at from its middle. Its
+// group is half of a surrogate pair that stands alone.
+var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f])|\\.`)
+
+func (r *request) text(f field) string {
+	quoted := r.fields[f]
+	if !r.has(f) {
+		return ""
+	}
+	if quoted[0] != '"' {
+		r.refuse("%q must be a string", fieldNames[f])
+		return ""
+	}
+	// Decoding would turn each such half into U+FFFD, and so two names into one.
+	if bytes.IndexByte(quoted, '\\') >= 0 {
+		for _, escape := range escapes.FindAllSubmatchIndex(quoted, -1) {
+			if escape[2] >= 0 {
+				r.refuse("%q must be valid Unicode", fieldNames[f])
+			}
+		}
+	}
+	return string(unquote(quoted))
+}
+
+func (r *request) room() string {
+	name := r.text(fieldRoom)
+	r.check(names.CheckRoom(name))
+	return name
+}
+
+func (r *request) flag(f field) bool {
+	value := string(r.fields[f])
+	if r.has(f) && value != "true" && value != "false" {
+		r.refuse("%q must be true or false", fieldNames[f])
+	}
+	return value == "true"
+}
+
+func (r *request) count(f field) int {
+	if !r.has(f) {
+		return 0
+	}
+	n, err := strconv.Atoi(string(r.fields[f]))
+	if err != nil || n < 0 {
+		r.refuse("%q must be a whole number, zero or more", fieldNames[f])
+	}
+	return min(n, math.MaxInt32)
+}
