@@ -53,6 +53,14 @@ type Options struct {
 	// Workers is the size of the worker pool. It defaults to 4×GOMAXPROCS,
 	// and at least 16. Blocking and Single have no pool.
 	Workers int
+	// MaxBuffered caps the bytes that wait, on all loops together, for peers
+	// that are behind: stalled output, unconsumed input and what handlers
+	// declare with Conn.Retain. Past it, the connections that hold the most
+	// are reset. Zero sets no cap.
+	MaxBuffered int64
+	// MaxSockets pauses accepting while that many sockets are open, detached
+	// ones included. Zero sets no limit.
+	MaxSockets int
 	// StuckAfter is how long a loop may leave a task waiting before the
 	// watchdog logs it. It defaults to one second.
 	StuckAfter time.Duration

@@ -60,6 +60,13 @@ func eachRigWith(t *testing.T, opts poller.Options, test func(t *testing.T, r *r
 
 func newRig(t *testing.T, opts poller.Options, address string) *rig {
 	t.Helper()
+	r := newIdleRig(t, opts)
+	r.listen(address)
+	return r
+}
+
+func newIdleRig(t *testing.T, opts poller.Options) *rig {
+	t.Helper()
 	r := &rig{t: t, log: new(logBook), scripts: make(chan func(*poller.Conn) poller.Handler, 1)}
 	opts.Logger = slog.New(slog.NewTextHandler(r.log, nil))
 	if opts.StuckAfter == 0 {
@@ -74,17 +81,21 @@ func newRig(t *testing.T, opts poller.Options, address string) *rig {
 			t.Errorf("the log has a runtime error:\n%s", log)
 		}
 	})
+	return r
+}
+
+func (r *rig) listen(address string) {
+	r.t.Helper()
 	bound, err := r.Listen(address, func(c *poller.Conn) poller.Handler {
 		select {
 		case script := <-r.scripts:
 			return script(c)
 		default:
-			return newPeer(t, c)
+			return newPeer(r.t, c)
 		}
 	})
-	testkit.Check(t, err)
+	testkit.Check(r.t, err)
 	r.address = bound.String()
-	return r
 }
 
 func expired() context.Context {

@@ -2,6 +2,7 @@ package wsconn
 
 import (
 	"cmp"
+	"crypto/tls"
 	"net"
 	"time"
 
@@ -24,6 +25,17 @@ type Options struct {
 	CheckOrigin func(origin, host string) bool
 	// Subprotocols are those that may be agreed. A client need not offer any.
 	Subprotocols []string
+
+	// OnRefusal, if set, is called on the loop for each connection that ends
+	// without an upgrade and is not given to Fallback. cause is one of timeout,
+	// malformed, too_large, not_found, not_websocket, origin, tls, abandoned
+	// and overload.
+	OnRefusal func(cause string)
+
+	// TLS, if set, serves wss. Fallback's connections are then decrypted.
+	TLS *tls.Config
+	// Compression agrees to permessage-deflate (RFC 7692), without context takeover.
+	Compression bool
 
 	// TextOnly answers a binary message with [UnsupportedData].
 	TextOnly bool
