@@ -1,0 +1,100 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/roomcast/roomcast/rooms"
+)
+
+// backupSlack is what a backup may hold beside the history: the bans.
+const backupSlack = 1 << 30
+
+// spool is a temporary file. A backup goes through one so that a failure can
+// still be an error's status, and a slow download holds nothing open in the
+// store; a restore, because it is checked to its end before any of it is stored.
+type spool struct {
+	*os.File
+	turn chan struct{}
+}
+
+// openSpool waits for its turn, and gives the call's connection as long as its work.
+func (a *api) openSpool(ctx context.Context, c *call) (spool, error) {
+	if stateOf(a.Hub) == stateStarting {
+		return spool{}, rooms.Unavailable.Errorf("this node is still waiting for its store")
+	}
+	deadline, _ := ctx.Deadline()
+	controller := http.NewResponseController(c.w)
+	_, _ = controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline) // or else the server's hold
+	select {
+	case a.spooling <- struct{}{}:
+	case <-ctx.Done():
+		return spool{}, ctx.Err()
+	}
+	file, err := os.CreateTemp(a.SpoolDir, "backup-")
+	if err != nil {
+		<-a.spooling
+		return spool{}, fmt.Errorf("making a temporary file: %w", err)
+	}
+	_ = os.Remove(file.Name()) // without a name, it cannot outlive a crash
+	return spool{file, a.spooling}, nil
+}
+
+func (s spool) release() {
+	_ = s.Close()
+	<-s.turn
+}
+
+func (a *api) backup(c *call) (any, error) {
+	ctx := c.work()
+	file, err := a.openSpool(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	var size int64
+	if err = a.Bus.Backup(ctx, file); err == nil {
+		size, err = file.Seek(0, io.SeekCurrent)
+	}
+	if err != nil {
+		file.release()
+		return nil, err
+	}
+	return download{file, size}, nil
+}
+
+type download struct {
+	file spool
+	size int64
+}
+
+func (d download) respond(w http.ResponseWriter) {
+	defer d.file.release()
+	describeBody(w, "application/gzip", d.size)
+	w.Header().Set("Content-Disposition", `attachment; filename="roomcast-`+time.Now().UTC().Format("20060102-150405")+`.gz"`)
+	_, _ = io.Copy(w, io.NewSectionReader(d.file, 0, d.size)) // the length tells the caller of a break
+}
+
+func (a *api) restore(c *call) (any, error) {
+	ctx := c.workToTheEnd()
+	file, err := a.openSpool(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	defer file.release()
+	if err := c.copyBody(file, 2*a.Bus.History().MaxBytes+backupSlack); err != nil {
+		return nil, err
+	}
+	restored, err := a.Bus.Restore(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		Messages int `json:"messages"`
+		Bans     int `json:"bans"`
+		reach
+	}{restored.Messages, restored.Bans, reach{a.Hub.RefreshBans(ctx)}}, nil
+}

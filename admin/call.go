@@ -1,0 +1,157 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/roomcast/roomcast/internal/names"
+	"github.com/roomcast/roomcast/rooms"
+)
+
+// call is one request to a route.
+type call struct {
+	w http.ResponseWriter
+	r *http.Request
+
+	// These are the path's parameters, decoded and checked. Those that the route lacks are empty.
+	room, user, id, node string
+
+	query url.Values
+	// limit is zero if the query has none.
+	limit int
+
+	timeout time.Duration
+	cancel  context.CancelFunc
+}
+
+func (c *call) parse(takes []string) error {
+	params := chi.RouteContext(c.r.Context()).URLParams
+	for i, key := range params.Keys {
+		value, err := url.PathUnescape(params.Values[i])
+		if err == nil {
+			err = c.setParameter(key, value)
+		}
+		if err != nil {
+			return rooms.BadRequest.Errorf("%q in the path: %s", key, err)
+		}
+	}
+	if c.r.URL.RawQuery == "" {
+		return nil
+	}
+	return c.parseQuery(takes)
+}
+
+// setParameter lets no name be empty: that would widen a ban from a room to
+// the whole gateway, or a look at one connection to all.
+func (c *call) setParameter(key, value string) error {
+	switch key {
+	case "room":
+		c.room = value
+		return names.CheckRoom(value)
+	case "user":
+		c.user = value
+		return names.CheckUser(value)
+	case "id":
+		c.id = value
+	case "name":
+		c.node = value
+	default:
+		return nil // the wildcard by which chi mounts the prefix
+	}
+	if value == "" || len(value) > names.MaxSize {
+		return errors.New("it is empty or too long")
+	}
+	return nil
+}
+
+// parseQuery refuses what it does not know, because a misspelt "revoke" or
+// "user" would otherwise succeed at something else.
+func (c *call) parseQuery(takes []string) error {
+	query, err := url.ParseQuery(c.r.URL.RawQuery)
+	if err != nil {
+		return rooms.BadRequest.Errorf("the query cannot be read: %s", err)
+	}
+	for name, values := range query {
+		switch {
+		case !slices.Contains(takes, name):
+			return rooms.BadRequest.Errorf("unknown query parameter %.40q; %s", name, known(takes))
+		case len(values) > 1:
+			return rooms.BadRequest.Errorf("%q is given more than once", name)
+		case len(values[0]) > maxParameter:
+			return rooms.BadRequest.Errorf("%q has at most %d bytes", name, maxParameter)
+		}
+	}
+	if limit := query.Get("limit"); limit != "" {
+		if c.limit, err = strconv.Atoi(limit); err != nil || c.limit < 1 {
+			return rooms.BadRequest.Errorf(`"limit" must be a whole number, 1 or more`)
+		}
+	}
+	c.query = query
+	return nil
+}
+
+// maxParameter fits the longest "after", which is that of the bans.
+const maxParameter = 1024
+
+func known(fields []string) string {
+	if len(fields) == 0 {
+		return "this route takes none"
+	}
+	return `known are "` + strings.Join(fields, `", "`) + `"`
+}
+
+// work starts the call's clock. A route asks for it once, after reading its body.
+func (c *call) work() (ctx context.Context) {
+	ctx, c.cancel = context.WithTimeout(c.r.Context(), c.timeout)
+	return ctx
+}
+
+// workToTheEnd is work that goes on if the caller hangs up, where half of it
+// would be worse than all or none.
+func (c *call) workToTheEnd() (ctx context.Context) {
+	ctx, c.cancel = context.WithTimeout(context.WithoutCancel(c.r.Context()), c.timeout)
+	return ctx
+}
+
+func (c *call) end() {
+	if c.cancel != nil {
+		c.cancel()
+	}
+}
+
+// copyBody reads none of a body that declares more than limit bytes, and stops
+// at limit in one that declares no length.
+func (c *call) copyBody(to io.Writer, limit int64) error {
+	err := error(&http.MaxBytesError{Limit: limit})
+	if c.r.ContentLength <= limit {
+		_, err = io.Copy(to, http.MaxBytesReader(c.w, c.r.Body, limit))
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return rooms.TooLarge.Errorf("the body may have at most %d bytes", limit)
+	}
+	if _, ofTheDisk := errors.AsType[*fs.PathError](err); err != nil && !ofTheDisk {
+		return rooms.BadRequest.Errorf("the body could not be read: %s", err)
+	}
+	return err
+}
+
+// body takes JSON whatever the Content-Type says, and after the byte order mark
+// that some editors and shells put first. No body is an empty object.
+func (c *call) body(limit int, fields ...string) *object {
+	var text bytes.Buffer
+	if err := c.copyBody(&text, int64(limit)); err != nil {
+		return &object{err: err}
+	}
+	return parseBody(bytes.TrimPrefix(text.Bytes(), []byte("\uFEFF")), fields)
+}

@@ -1,0 +1,55 @@
+package admin
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/rooms"
+)
+
+// Health serves /healthz, which is 200 while the process runs, and /readyz,
+// which is 200 from when the store has been reached until draining starts. A
+// later outage of the bus shows only in the body: it strikes all nodes at once,
+// and must not empty the load balancer. Neither needs a key or involves a loop.
+func Health(hub *rooms.Hub, bus *bus.Bus) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		respond(w, map[string]string{"status": "ok"})
+	})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		state, link, status := stateOf(hub), bus.Status(), http.StatusServiceUnavailable
+		if state == stateReady {
+			status = http.StatusOK
+		}
+		send(w, status, jsonType, encode(struct {
+			Status string `json:"status"`
+			Bus    string `json:"bus"`
+			Store  string `json:"store"`
+		}{state, upOrDown(link.Connected), upOrDown(link.StoreUp)}))
+	})
+	return mux
+}
+
+const (
+	stateStarting = "starting"
+	stateReady    = "ready"
+	stateDraining = "draining"
+)
+
+func stateOf(hub *rooms.Hub) string {
+	switch why, refused := errors.AsType[rooms.Dismissal](hub.Admitting()); {
+	case !refused:
+		return stateReady
+	case why.Cause == rooms.Draining:
+		return stateDraining
+	}
+	return stateStarting
+}
+
+func upOrDown(up bool) string {
+	if up {
+		return "up"
+	}
+	return "down"
+}

@@ -1,0 +1,51 @@
+package admin
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"strings"
+
+	"github.com/roomcast/roomcast/rooms"
+)
+
+// keyring holds digests, so that a comparison's time depends on neither a key's
+// content nor its length.
+type keyring [][sha256.Size]byte
+
+func newKeyring(keys []string) (ring keyring) {
+	for _, key := range keys {
+		ring = append(ring, sha256.Sum256([]byte(key)))
+	}
+	return ring
+}
+
+// position counts from one, and is zero for a key that is not on the ring.
+func (ring keyring) position(key string) (position int) {
+	digest := sha256.Sum256([]byte(key))
+	for i := range ring {
+		position = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(digest[:], ring[i][:]), i+1, position)
+	}
+	return position
+}
+
+// keyPosition is the context's key for the position of the caller's admin key,
+// which stands for it in the log.
+type keyPosition struct{}
+
+func (a *api) requireKey(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		key = strings.TrimSpace(key)
+		cause := "the admin key is wrong"
+		if !strings.EqualFold(scheme, "Bearer") || key == "" {
+			cause = `the admin key is missing: send the header "Authorization: Bearer KEY"`
+		} else if position := a.keys.position(key); position > 0 {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), keyPosition{}, position)))
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Bearer realm="roomcast"`)
+		a.refuse(w, problemOf(rooms.Unauthorized.Errorf("%s", cause)))
+	})
+}

@@ -1,0 +1,52 @@
+package admin
+
+import (
+	"encoding/json"
+
+	"github.com/roomcast/roomcast/rooms"
+)
+
+type room struct {
+	Room        string `json:"room"`
+	Connections int    `json:"connections"`
+	Users       int    `json:"users"`
+}
+
+func (a *api) listRooms(c *call) (any, error) {
+	page := a.Hub.Rooms(c.work(), rooms.RoomQuery{Prefix: c.query.Get("prefix"), After: c.query.Get("after"), Limit: c.limit})
+	return listOf(page, func(o rooms.Occupancy) room { return room(o) }), nil
+}
+
+// showRoom finds every room, as none has to be created: an unused one is empty.
+func (a *api) showRoom(c *call) (any, error) {
+	page := a.Hub.Rooms(c.work(), rooms.RoomQuery{Prefix: c.room, Exact: true})
+	found := room{Room: c.room}
+	if len(page.Items) > 0 {
+		found = room(page.Items[0])
+	}
+	return struct {
+		room
+		reach
+	}{found, reach{page.Missing}}, nil
+}
+
+type member struct {
+	User string          `json:"user"`
+	Info json.RawMessage `json:"info,omitempty"`
+}
+
+func (a *api) listMembers(c *call) (any, error) {
+	page, err := a.Hub.Presence(c.work(), rooms.PresenceQuery{Room: c.room, After: c.query.Get("after"), Limit: c.limit})
+	return struct {
+		Count int `json:"count"`
+		list[member]
+	}{page.Count, listOf(page.Page, func(p rooms.Present) member { return member{p.User, json.RawMessage(p.Info)} })}, err
+}
+
+func (a *api) addMember(c *call) (any, error) {
+	return outcomeOf(a.Hub.AddMember(c.work(), c.room, c.user))
+}
+
+func (a *api) removeMember(c *call) (any, error) {
+	return outcomeOf(a.Hub.RemoveMember(c.work(), c.room, c.user))
+}

@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"bytes"
+	"net/http"
+	"strconv"
+
+	"github.com/roomcast/roomcast/rooms"
+)
+
+const (
+	// envelopeBytes is what a body may hold beside its data.
+	envelopeBytes = 8 << 10
+	maxBatch      = 1000
+	// maxBatchBytes fits a full batch of the largest messages that the default settings allow.
+	maxBatchBytes = 64 << 20
+)
+
+var (
+	messageFields = []string{"data", "key", "volatile", "user"}
+	batchedFields = append([]string{"room"}, messageFields...)
+)
+
+func publicationOf(o *object, room string) rooms.Publication {
+	return rooms.Publication{Room: room, Data: o.data("data"), Key: o.text("key"), Volatile: o.flag("volatile"), User: o.text("user")}
+}
+
+// receipt is empty for a message that was sent without being stored.
+type receipt struct {
+	Cursor  string     `json:"cursor,omitempty"`
+	Code    rooms.Code `json:"code,omitempty"`
+	Message string     `json:"message,omitempty"`
+}
+
+func (a *api) publish(c *call) (any, error) {
+	body := c.body(a.MaxData+envelopeBytes, messageFields...)
+	publication := publicationOf(body, c.room)
+	if body.err != nil {
+		return nil, body.err
+	}
+	ctx, published := c.work(), make(chan rooms.Result, 1)
+	a.Hub.Publish(ctx, publication, func(cursor string, err error) { published <- rooms.Result{Cursor: cursor, Err: err} })
+	select {
+	case result := <-published:
+		return receipt{Cursor: result.Cursor}, result.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// publishBatch publishes nothing of a batch that is malformed. A message that is
+// well formed and refused, for its room's name or its size, fails alone.
+func (a *api) publishBatch(c *call) (any, error) {
+	batch, err := parseBatch(c.body(max(maxBatchBytes, a.MaxData+envelopeBytes), "messages"))
+	if err != nil {
+		return nil, err
+	}
+	receipts := make([]receipt, len(batch))
+	for i, result := range a.Hub.PublishAll(c.work(), batch) {
+		if receipts[i].Cursor = result.Cursor; result.Err != nil {
+			e := rooms.AsError(result.Err)
+			receipts[i] = receipt{Code: e.Code, Message: e.Message}
+		}
+	}
+	return map[string][]receipt{"results": receipts}, nil
+}
+
+func parseBatch(body *object) ([]rooms.Publication, error) {
+	items := body.list("messages")
+	if body.err != nil {
+		return nil, body.err
+	}
+	if len(items) > maxBatch {
+		return nil, rooms.TooLarge.Errorf(`"messages" may have at most %d items, not %d`, maxBatch, len(items))
+	}
+	batch := make([]rooms.Publication, len(items))
+	for i, text := range items {
+		item := parseObject(text, "messages["+strconv.Itoa(i)+"].", batchedFields)
+		if batch[i] = publicationOf(item, item.text("room")); item.err != nil {
+			return nil, item.err
+		}
+	}
+	return batch, nil
+}
+
+func (a *api) sendDirect(c *call) (any, error) {
+	body := c.body(a.MaxData+envelopeBytes, "data")
+	data := body.data("data")
+	if body.err != nil {
+		return nil, body.err
+	}
+	return outcomeOf(a.Hub.SendDirect(c.work(), c.user, data))
+}
+
+func (a *api) purge(c *call) (any, error) {
+	return struct{}{}, a.Hub.Purge(c.work(), c.room)
+}
+
+func (a *api) history(c *call) (any, error) {
+	query := rooms.HistoryQuery{Room: c.room, Before: c.query.Get("before"), After: c.query.Get("after"), Limit: c.limit}
+	page, err := a.Hub.History(c.work(), query)
+	return historyPage(page), err
+}
+
+// historyPage is put together by hand, because encoding/json would rewrite the data.
+type historyPage rooms.HistoryPage
+
+func (page historyPage) respond(w http.ResponseWriter) {
+	type envelope struct {
+		Op     string `json:"op"`
+		Room   string `json:"room"`
+		User   string `json:"user,omitempty"`
+		Cursor string `json:"cursor"`
+		Time   int64  `json:"ts"`
+	}
+	text := []byte(`{"messages":[`)
+	for i, m := range page.Messages {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(text, bytes.TrimSuffix(encode(envelope{"message", m.Room, m.User, m.Cursor, m.Time}), []byte("}\n"))...)
+		text = append(append(append(text, `,"data":`...), m.Data...), '}')
+	}
+	text = strconv.AppendBool(append(text, `],"more":`...), page.More)
+	if page.Gap {
+		text = append(text, `,"gap":true`...)
+	}
+	send(w, http.StatusOK, jsonType, append(text, "}\n"...))
+}

@@ -1,0 +1,117 @@
+package admin
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+)
+
+// registerMetrics returns the counter of the API's own answers.
+func registerMetrics(opts Options) *prometheus.CounterVec {
+	answers := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "roomcast_admin_requests_total", Help: "Answers of the admin API, by ok or the problem's code.",
+	}, []string{"code"})
+	// A series that starts at zero shows its first event in a rate.
+	answers.WithLabelValues(codeOK)
+	for code := range statuses {
+		answers.WithLabelValues(string(code))
+	}
+	opts.Metrics.MustRegister(
+		answers,
+		prometheus.CollectorFunc(func(to chan<- prometheus.Metric) {
+			s := scrape{to}
+			s.node(opts)
+			s.rooms(opts)
+			s.loops(opts)
+			s.bus(opts)
+		}),
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	return answers
+}
+
+// scrape reads the counts that the hub, the loops and the bus keep anyway, so
+// that metrics add nothing to a message's way. No reading waits for a loop.
+type scrape struct {
+	to chan<- prometheus.Metric
+}
+
+// emit takes labels as pairs of name and value.
+func (s scrape) emit(kind prometheus.ValueType, name, help string, value float64, labels []string) {
+	var names, values []string
+	for i := 0; i < len(labels); i += 2 {
+		names, values = append(names, labels[i]), append(values, labels[i+1])
+	}
+	s.to <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, names, nil), kind, value, values...)
+}
+
+func (s scrape) gauge(name, help string, value float64, labels ...string) {
+	s.emit(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (s scrape) counter(name, help string, value float64, labels ...string) {
+	s.emit(prometheus.CounterValue, name, help, value, labels)
+}
+
+func (s scrape) flag(name, help string, set bool) {
+	value := 0.0
+	if set {
+		value = 1
+	}
+	s.gauge(name, help, value)
+}
+
+func (s scrape) node(opts Options) {
+	s.gauge("roomcast_build_info", "Always 1; its labels describe the node.", 1,
+		"version", opts.Version, "node", opts.Bus.Name(), "io_model", string(opts.Server.Model()))
+	state := stateOf(opts.Hub)
+	s.flag("roomcast_ready", "1 while the node takes new clients.", state == stateReady)
+	s.flag("roomcast_draining", "1 once the node has begun to drain.", state == stateDraining)
+}
+
+func (s scrape) rooms(opts Options) {
+	stats := opts.Hub.Stats()
+	s.gauge("roomcast_connections", "Clients whose hello was accepted.", float64(stats.Connections))
+	s.gauge("roomcast_rooms", "Rooms that have a member on this node.", float64(stats.Rooms))
+	for stored, count := range map[string]uint64{"true": stats.Stored, "false": stats.Unstored} {
+		s.counter("roomcast_publishes_total", "Messages published through this node.", float64(count), "stored", stored)
+	}
+	s.counter("roomcast_published_bytes_total", "Bytes of data in the published messages.", float64(stats.PublishedBytes))
+	s.counter("roomcast_deliveries_total", "Copies of messages queued for members.", float64(stats.Deliveries))
+	s.counter("roomcast_delivered_bytes_total", "Bytes of all pushes queued for members.", float64(stats.DeliveredBytes))
+	s.counter("roomcast_volatile_dropped_total", "Copies of volatile messages that a member was too slow for.", float64(stats.Dropped))
+	s.counter("roomcast_gaps_total", "Times that a member was told that messages may be missing.", float64(stats.Gaps))
+	s.counter("roomcast_repairs_total", "Holes in a room's live messages that were referred to the store.", float64(stats.Repairs))
+	for result, count := range map[string]uint64{"recovered": stats.Recovered, "unrecovered": stats.Unrecovered} {
+		s.counter("roomcast_resumes_total", "Joins that gave a cursor to resume from.", float64(count), "result", result)
+	}
+	s.counter("roomcast_store_reads_total", "Reads of the store for replays and history.", float64(stats.StoreReads))
+	s.gauge("roomcast_fanout_queue_bytes", "Bytes of messages that wait for a loop to deliver them.", float64(stats.FanOutBytes))
+	s.gauge("roomcast_replay_cache_bytes", "Bytes of messages kept in memory for replays.", float64(stats.ArchivedBytes))
+}
+
+func (s scrape) loops(opts Options) {
+	stats := opts.Server.Stats()
+	s.gauge("roomcast_sockets", "Open sockets on the clients' port, in whatever state.", float64(stats.Sockets))
+	s.gauge("roomcast_buffered_bytes", "Bytes that wait for peers that are behind.", float64(stats.Buffered))
+	s.counter("roomcast_shed_connections_total", "Connections reset because the node had buffered too much.", float64(stats.Shed))
+	s.counter("roomcast_accept_pauses_total", "Times that accepting paused for want of sockets or descriptors.", float64(stats.AcceptPauses))
+	for i, loop := range opts.Server.Loops() {
+		load, index := loop.Load(), strconv.Itoa(i)
+		s.gauge("roomcast_loop_connections", "Sockets that the loop owns.", float64(load.Connections), "loop", index)
+		s.counter("roomcast_loop_busy_seconds_total", "Time that the loop has spent working.", load.BusyTotal.Seconds(), "loop", index)
+		s.gauge("roomcast_loop_lag_seconds", "How long the loop's latest probe waited to run, or has waited so far.", load.Lag.Seconds(), "loop", index)
+	}
+}
+
+func (s scrape) bus(opts Options) {
+	status := opts.Bus.Status()
+	s.flag("roomcast_bus_connected", "1 while the link to NATS is up.", status.Connected)
+	s.flag("roomcast_store_up", "1 if the store answered when it was last asked.", status.StoreUp)
+	s.gauge("roomcast_bus_peers", "Other live nodes.", float64(status.Peers))
+	s.gauge("roomcast_bus_in_flight_bytes", "What has been published and not confirmed: its bytes, and 2 KiB a message.", float64(status.InFlight))
+	s.counter("roomcast_bus_reconnects_total", "Times that the link to NATS came back.", float64(status.Reconnects))
+	s.counter("roomcast_bus_misses_total", "Times that something sent to this node may not have arrived.", float64(status.Misses))
+}

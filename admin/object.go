@@ -1,0 +1,136 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/roomcast/roomcast/rooms"
+)
+
+// maxDataDepth is what a client may send too: 128 levels, of which its request is one.
+const maxDataDepth = 127
+
+// object is a JSON object in a request. Its getters take an absent or null field
+// for the zero value, and keep the first fault in err. It stands in for a struct,
+// whose fields encoding/json would match whatever their case.
+type object struct {
+	fields map[string]json.RawMessage
+	// within leads the names of its fields in messages, such as "messages[3].".
+	within string
+	err    error
+}
+
+func parseBody(text []byte, takes []string) *object {
+	switch {
+	case len(bytes.TrimSpace(text)) == 0:
+		return &object{}
+	case !utf8.Valid(text):
+		// In a text frame, these bytes would make every browser in the room hang up.
+		return &object{err: rooms.BadRequest.Errorf("the body is not valid UTF-8")}
+	}
+	return parseObject(text, "", takes)
+}
+
+func parseObject(text []byte, within string, takes []string) *object {
+	o := &object{within: within}
+	err := json.Unmarshal(text, &o.fields)
+	if syntax, broken := errors.AsType[*json.SyntaxError](err); broken {
+		o.err = rooms.BadRequest.Errorf("the body is not JSON: %s, at byte %d", syntax, syntax.Offset)
+	} else if o.fields == nil && within == "" {
+		o.err = rooms.BadRequest.Errorf("the body must be a JSON object")
+	} else if o.fields == nil {
+		o.err = rooms.BadRequest.Errorf("%q must be a JSON object", strings.TrimSuffix(within, "."))
+	}
+	for name := range o.fields {
+		if !slices.Contains(takes, name) {
+			o.err = rooms.BadRequest.Errorf("unknown field %.60q; %s", within+name, known(takes))
+		}
+	}
+	return o
+}
+
+func (o *object) refuse(name, fault string) {
+	if o.err == nil {
+		o.err = rooms.BadRequest.Errorf("%q %s", o.within+name, fault)
+	}
+}
+
+func (o *object) decode(name string, into any, kind string) {
+	if value, given := o.fields[name]; given && json.Unmarshal(value, into) != nil {
+		o.refuse(name, "must be "+kind)
+	}
+}
+
+func (o *object) flag(name string) (value bool) {
+	o.decode(name, &value, "true or false")
+	return value
+}
+
+func (o *object) list(name string) (items []json.RawMessage) {
+	if o.decode(name, &items, "an array"); items == nil {
+		o.refuse(name, "is missing")
+	}
+	return items
+}
+
+func (o *object) text(name string) (value string) {
+	o.decode(name, &value, "a string")
+	// Decoding turns half of a surrogate pair into U+FFFD, and so two names into one.
+	if decoded := strings.Count(value, "\uFFFD"); decoded > 0 {
+		sent := strings.ToLower(strings.ReplaceAll(string(o.fields[name]), `\\`, " "))
+		if decoded > strings.Count(sent, "\uFFFD")+strings.Count(sent, `\ufffd`) {
+			o.refuse(name, "must be valid Unicode")
+		}
+	}
+	return value
+}
+
+func (o *object) time(name string) (value time.Time) {
+	text := o.text(name)
+	if text == "" {
+		return value
+	}
+	// RFC 3339 allows a small t and z, which package time does not.
+	value, err := time.Parse(time.RFC3339, strings.ToUpper(text))
+	if value = value.UTC(); err != nil || value.Year() > 9999 {
+		o.refuse(name, "must be an RFC 3339 time, such as 2030-01-31T12:00:00Z")
+	} else if value.IsZero() {
+		o.refuse(name, "is in the past")
+	}
+	return value
+}
+
+// data returns any value as the bytes that were sent, null included.
+func (o *object) data(name string) []byte {
+	value := o.fields[name]
+	if len(value) > 2*maxDataDepth && depthOf(value) > maxDataDepth {
+		o.refuse(name, "may nest at most "+strconv.Itoa(maxDataDepth)+" deep")
+	}
+	return value
+}
+
+// depthOf takes valid JSON.
+func depthOf(value []byte) (deepest int) {
+	depth, quoted := 0, false
+	for i := 0; i < len(value); i++ {
+		switch b := value[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case quoted:
+		case b == '{' || b == '[':
+			depth++
+			deepest = max(deepest, depth)
+		case b == '}' || b == ']':
+			depth--
+		}
+	}
+	return deepest
+}

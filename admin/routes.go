@@ -1,0 +1,131 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/roomcast/roomcast/rooms"
+)
+
+const prefix = "/api/v1"
+
+// These bound a call's work, once its body has been read.
+const (
+	callTimeout = 15 * time.Second
+	// batchTimeout leaves room for the minute that a batch may spend pacing itself.
+	batchTimeout = 90 * time.Second
+	spoolTimeout = time.Hour
+)
+
+// route is one operation of the API. Each is also in openapi.json and docs/admin-api.md.
+type route struct {
+	method, pattern string
+	// serve returns what is sent as JSON, or a [responder].
+	serve func(*api, *call) (any, error)
+	// query names the parameters that it takes. Any other is refused.
+	query []string
+	// timeout defaults to callTimeout.
+	timeout time.Duration
+}
+
+func paged(filters ...string) []string { return append(filters, "after", "limit") }
+
+var routes = []route{
+	{method: http.MethodPost, pattern: "/rooms/{room}/messages", serve: (*api).publish},
+	{method: http.MethodPost, pattern: "/messages", serve: (*api).publishBatch, timeout: batchTimeout},
+	{method: http.MethodGet, pattern: "/rooms/{room}/messages", serve: (*api).history, query: paged("before")},
+	{method: http.MethodDelete, pattern: "/rooms/{room}/messages", serve: (*api).purge},
+	{method: http.MethodPost, pattern: "/users/{user}/messages", serve: (*api).sendDirect},
+
+	{method: http.MethodGet, pattern: "/rooms", serve: (*api).listRooms, query: paged("prefix")},
+	{method: http.MethodGet, pattern: "/rooms/{room}", serve: (*api).showRoom},
+	{method: http.MethodGet, pattern: "/rooms/{room}/members", serve: (*api).listMembers, query: paged()},
+	{method: http.MethodPut, pattern: "/rooms/{room}/members/{user}", serve: (*api).addMember},
+	{method: http.MethodDelete, pattern: "/rooms/{room}/members/{user}", serve: (*api).removeMember},
+
+	{method: http.MethodGet, pattern: "/connections", serve: (*api).listConnections, query: paged("user", "room", "node")},
+	{method: http.MethodGet, pattern: "/connections/{id}", serve: (*api).showConnection},
+	{method: http.MethodDelete, pattern: "/connections/{id}", serve: (*api).kickConnection},
+
+	{method: http.MethodDelete, pattern: "/users/{user}/connections", serve: (*api).kickUser, query: []string{"revoke"}},
+	{method: http.MethodDelete, pattern: "/users/{user}/revocation", serve: (*api).unrevoke},
+	{method: http.MethodPut, pattern: "/users/{user}/ban", serve: (*api).ban},
+	{method: http.MethodDelete, pattern: "/users/{user}/ban", serve: (*api).unban},
+	{method: http.MethodPut, pattern: "/rooms/{room}/bans/{user}", serve: (*api).ban},
+	{method: http.MethodDelete, pattern: "/rooms/{room}/bans/{user}", serve: (*api).unban},
+	{method: http.MethodGet, pattern: "/bans", serve: (*api).listBans, query: paged()},
+
+	{method: http.MethodGet, pattern: "/nodes", serve: (*api).listNodes, query: paged()},
+	{method: http.MethodPost, pattern: "/nodes/{name}/drain", serve: (*api).drain},
+	{method: http.MethodGet, pattern: "/backup", serve: (*api).backup, timeout: spoolTimeout},
+	{method: http.MethodPost, pattern: "/restore", serve: (*api).restore, timeout: spoolTimeout},
+}
+
+func (a *api) addRoutes(router chi.Router) {
+	router.Use(a.requireKey)
+	for _, rt := range routes {
+		router.MethodFunc(rt.method, rt.pattern, func(w http.ResponseWriter, r *http.Request) { a.handle(rt, w, r) })
+	}
+	unrouted := func(w http.ResponseWriter, r *http.Request) { a.refuseUnrouted(router, w, r) }
+	router.NotFound(unrouted)
+	router.MethodNotAllowed(unrouted)
+}
+
+func (a *api) handle(rt route, w http.ResponseWriter, r *http.Request) {
+	began := time.Now()
+	c := &call{w: w, r: r, timeout: cmp.Or(rt.timeout, callTimeout)}
+	defer c.end()
+	var answer any
+	err := c.parse(rt.query)
+	if err == nil {
+		answer, err = rt.serve(a, c)
+	}
+	if err != nil {
+		p := problemOf(err)
+		a.log(c, began, slog.String("code", string(p.Code)), slog.String("detail", p.Detail))
+		a.refuse(w, p)
+		return
+	}
+	a.log(c, began, slog.String("code", codeOK))
+	a.answers.WithLabelValues(codeOK).Inc()
+	respond(w, answer)
+}
+
+// log records every call that may have changed something. It holds no header
+// and no body, and so neither a key nor a message.
+func (a *api) log(c *call, began time.Time, outcome ...slog.Attr) {
+	if c.r.Method == http.MethodGet {
+		return
+	}
+	path := encodedPath(c.r)
+	if c.query.Has("revoke") {
+		path += "?revoke=" + c.query.Get("revoke")
+	}
+	a.Logger.LogAttrs(context.Background(), slog.LevelInfo, "admin call", append([]slog.Attr{
+		slog.String("method", c.r.Method), slog.String("path", path), slog.String("from", c.r.RemoteAddr),
+		slog.Any("key_number", c.r.Context().Value(keyPosition{})), slog.Duration("took", time.Since(began)),
+	}, outcome...)...)
+}
+
+func (a *api) refuseUnrouted(router chi.Router, w http.ResponseWriter, r *http.Request) {
+	path := encodedPath(r)
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if router.Match(chi.NewRouteContext(), method, strings.TrimPrefix(path, prefix)) {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		a.refuse(w, problemOf(rooms.NotFound.Errorf("there is no route %.300q; a / in a name is written %%2F", path)))
+		return
+	}
+	allow := strings.Join(allowed, ", ")
+	w.Header().Set("Allow", allow)
+	a.refuse(w, newProblem(http.StatusMethodNotAllowed, rooms.BadRequest, "the method must be one of "+allow))
+}
