@@ -213,22 +213,32 @@ func (b *blocking) netConn(c *Conn) (net.Conn, error) {
 
 func (b *blocking) listen(ln *net.TCPListener) (stop func(), err error) {
 	var accepting sync.WaitGroup
+	quit := make(chan struct{})
 	accepting.Go(func() {
-		for {
-			conn, err := ln.AcceptTCP()
-			switch {
-			case err == nil:
-				b.loop.server.assign(&Conn{stream: &stream{conn: conn}})
-			case errors.Is(err, net.ErrClosed):
+		for err := b.acceptAll(ln); !errors.Is(err, net.ErrClosed); err = b.acceptAll(ln) {
+			b.loop.server.acceptFailed(err)
+			select {
+			case <-quit:
 				return
-			default:
-				b.loop.server.acceptFailed(err)
-				time.Sleep(acceptPause)
+			case <-time.After(acceptPause):
 			}
 		}
 	})
 	return func() {
+		close(quit)
 		_ = ln.Close()
 		accepting.Wait()
 	}, nil
+}
+
+// acceptAll returns what stopped it.
+func (b *blocking) acceptAll(ln *net.TCPListener) error {
+	for b.loop.server.room() > 0 {
+		conn, err := ln.AcceptTCP()
+		if err != nil {
+			return err
+		}
+		b.loop.server.assign(&Conn{stream: &stream{conn: conn}})
+	}
+	return errSocketLimit
 }

@@ -1,11 +1,9 @@
 package poller
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/netip"
 	"time"
 )
@@ -45,15 +43,20 @@ type Conn struct {
 	loop    *Loop
 	handler Handler
 	out     outbox
+	secure  *secure // nil without TLS
 
-	state   connState
-	dirty   bool // listed in loop.dirty
-	stalled bool // the socket refused output, and the queue has not emptied since
-
-	resuming  bool // proceed is posted
-	peerDone  bool // the peer sent FIN
-	peerFirst bool // and that is why we close
+	// The order leaves no padding, and keeps what a send needs together.
+	state     connState
+	dirty     bool  // listed in loop.dirty
+	stalled   bool  // the socket refused output, and the queue has not emptied since
+	accounted bool  // listed in loop.accounts
+	resuming  bool  // proceed is posted
+	peerDone  bool  // the peer sent FIN
+	peerFirst bool  // and that is why we close
+	armed     uint8 // the reactor's epoll interest; the proactor's operations in flight
+	fd        int32 // unused by the Blocking model
 	pauses    int32
+	drained   func()
 	held      []byte // received and not consumed
 	heardAt   time.Duration
 
@@ -61,12 +64,7 @@ type Conn struct {
 	timerRank int32 // 1 + position in loop.timers; 0 when not set
 	slot      int32
 	job       *job
-	drained   func()
-
-	// The driver's.
-	fd     int32
-	armed  uint8   // the reactor's epoll interest; the proactor's operations in flight
-	stream *stream // the Blocking model's socket and goroutines
+	stream    *stream // the Blocking model's socket and goroutines
 }
 
 // Loop returns the loop that owns c. Any goroutine may call it.
@@ -105,45 +103,15 @@ func (c *Conn) Close(linger time.Duration) {
 	c.SetTimer(linger)
 	c.state, c.held, c.drained = closing, nil, nil
 	c.cancelJobs()
+	if c.secure != nil {
+		c.secure.closeWrite()
+	}
+	c.recount()
 	c.loop.driver.resume(c)
 	if c.out.size == 0 {
 		c.outputEmptied()
 	}
 }
-
-// Detach takes c off its loop and passes it to adopt, on the loop, as a
-// net.Conn whose first bytes are those that the handler did not consume.
-// Output still queued is dropped. If that fails, only OnClose is called.
-func (c *Conn) Detach(adopt func(net.Conn)) {
-	if c.state != open {
-		return
-	}
-	c.retire(detached, func() error {
-		conn, err := c.loop.driver.netConn(c)
-		if err != nil {
-			return err
-		}
-		err = errPanic
-		c.guard(func() {
-			adopt(&replayConn{Conn: conn, input: io.MultiReader(bytes.NewReader(c.held), conn)})
-			err = nil
-		})
-		if err != nil {
-			_ = conn.Close()
-		}
-		return err
-	})
-}
-
-type replayConn struct {
-	net.Conn
-	input io.Reader
-}
-
-func (r *replayConn) Read(p []byte) (int, error) { return r.input.Read(p) }
-
-// CloseWrite lets net/http end a response gracefully while a body is unread.
-func (r *replayConn) CloseWrite() error { return r.Conn.(*net.TCPConn).CloseWrite() }
 
 // start is the first thing that runs for c on its loop.
 func (c *Conn) start() {
@@ -197,6 +165,9 @@ func (c *Conn) end(cause error, reset bool) {
 	}
 	c.retire(ended, func() error {
 		c.loop.driver.closeSocket(c, reset)
+		if c.secure != nil && c.secure.failure != nil {
+			return c.secure.failure
+		}
 		return cause
 	})
 }
@@ -207,13 +178,18 @@ func (c *Conn) retire(state connState, dispose func() error) {
 	c.state = state
 	c.loop.timers.remove(c)
 	c.cancelJobs()
+	if c.handshaking() {
+		c.secure.handshake.abandon()
+	}
+	c.recount()
 	c.loop.Post(func() {
 		c.loop.driver.release(c, func() {
 			defer c.loop.server.connections.Done()
 			defer c.contain()
 			c.loop.forget(c)
 			err := dispose()
-			c.out, c.stalled, c.held, c.drained = outbox{}, false, nil, nil
+			c.loop.server.sockets.Add(-1)
+			c.out, c.stalled, c.held, c.drained, c.secure = outbox{}, false, nil, nil, nil
 			if c.handler != nil {
 				c.handler.OnClose(err)
 			}

@@ -3,6 +3,7 @@ package poller
 import (
 	"bytes"
 	"errors"
+	"math/bits"
 	"time"
 )
 
@@ -64,13 +65,31 @@ func (c *Conn) received(p []byte) {
 		return
 	}
 	c.heardAt = c.loop.now
+	if c.secure != nil {
+		c.secure.received(p)
+	} else {
+		c.deliver(p)
+	}
+}
+
+// deliver offers borrowed plaintext to the handler, or holds it.
+func (c *Conn) deliver(p []byte) {
 	switch {
 	case !c.wantsInput():
 		c.held = append(c.held, p...)
 	case len(c.held) > 0:
-		c.held = c.offer(append(c.held, p...))
+		c.offerHeld(append(c.held, p...))
 	default:
 		c.held = bytes.Clone(c.offer(p))
+	}
+	c.recount()
+}
+
+// offerHeld copies what is left each time that it halves, so that a small rest
+// cannot keep a large buffer alive.
+func (c *Conn) offerHeld(held []byte) {
+	if c.held = c.offer(held); bits.Len(uint(len(c.held))) < bits.Len(uint(len(held))) {
+		c.held = bytes.Clone(c.held)
 	}
 }
 
@@ -120,7 +139,8 @@ func (c *Conn) proceed() {
 	}
 	c.heardAt = c.loop.now
 	if len(c.held) > 0 {
-		c.held = c.offer(c.held)
+		c.offerHeld(c.held)
+		c.recount()
 	}
 	if c.peerDone {
 		c.Post(c.closeIfAnswered)

@@ -22,10 +22,16 @@ type Loop struct {
 	dirty     []*Conn // have output that the driver has not been told of
 	timers    timers
 	stopped   bool
+	accounts  map[*Conn]account
+
+	// For TLS, and owned by the loop too.
+	handshakes handshakes
+	plaintext  []byte // what one read decrypts to
+	record     []byte // small messages, joined to be encrypted together
 }
 
 func newLoop(s *Server, index int) (l *Loop, err error) {
-	l = &Loop{index: index, server: s}
+	l = &Loop{index: index, server: s, accounts: map[*Conn]account{}}
 	l.driver, err = newDriver(s.opts.Model, l)
 	return l, err
 }
@@ -105,7 +111,13 @@ func (l *Loop) logPanic(cause any) {
 func (l *Loop) drainDirty(write func(*Conn)) {
 	for i := 0; i < len(l.dirty); i++ {
 		c := l.dirty[i]
+		if c.secure != nil && c.state == open {
+			c.secure.seal()
+		}
 		l.dirty[i], c.dirty = nil, false
+		if c.stalled {
+			c.recount()
+		}
 		if c.state <= closing && c.out.size > 0 {
 			write(c)
 		}

@@ -56,11 +56,17 @@ type Options struct {
 	// MaxBuffered caps the bytes that wait, on all loops together, for peers
 	// that are behind: stalled output, unconsumed input and what handlers
 	// declare with Conn.Retain. Past it, the connections that hold the most
-	// are reset. Zero sets no cap.
+	// are reset with ErrOverload, until an eighth of it is free. Each is counted
+	// in steps of 4 KiB, from 1 KiB on, and bytes that several share count for
+	// each of them. Zero sets no cap.
 	MaxBuffered int64
 	// MaxSockets pauses accepting while that many sockets are open, detached
 	// ones included. Zero sets no limit.
 	MaxSockets int
+	// MaxHandshakes is how many TLS handshakes each loop has under way. More wait
+	// their turn, and meanwhile one that has taken 2 s is reset with ErrOverload.
+	// It defaults to 1024.
+	MaxHandshakes int
 	// StuckAfter is how long a loop may leave a task waiting before the
 	// watchdog logs it. It defaults to one second.
 	StuckAfter time.Duration
@@ -76,6 +82,10 @@ func (o Options) resolved() (Options, error) {
 	if o.Loops < 0 || o.Workers < 0 || o.StuckAfter < 0 {
 		return o, fmt.Errorf("negative size: %d loops, %d workers, stuck after %v", o.Loops, o.Workers, o.StuckAfter)
 	}
+	if o.MaxBuffered < 0 || o.MaxSockets < 0 || o.MaxHandshakes < 0 {
+		return o, fmt.Errorf("negative limit: %d buffered bytes, %d sockets, %d handshakes", o.MaxBuffered, o.MaxSockets, o.MaxHandshakes)
+	}
+	o.MaxHandshakes = cmp.Or(o.MaxHandshakes, 1024)
 	cores := runtime.GOMAXPROCS(0)
 	o.Loops = cmp.Or(o.Loops, max(1, cores-1))
 	o.Workers = cmp.Or(o.Workers, max(16, 4*cores))

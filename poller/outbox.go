@@ -69,6 +69,16 @@ func (o *outbox) gather(dst [][]byte) [][]byte {
 	return dst
 }
 
+// take moves the oldest bytes to dst, until that has limit of them.
+func (o *outbox) take(dst []byte, limit int) []byte {
+	for o.size > 0 && len(dst) < limit {
+		n := min(len(o.first), limit-len(dst))
+		dst = append(dst, o.first[:n]...)
+		o.advance(n)
+	}
+	return dst
+}
+
 // advance drops the first n bytes.
 func (o *outbox) advance(n int) {
 	o.size -= n

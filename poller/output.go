@@ -8,12 +8,22 @@ func (c *Conn) Send(p []byte) {
 	if c.state != open || len(p) == 0 {
 		return
 	}
-	c.out.push(p)
+	if c.secure != nil {
+		c.secure.plain.push(p)
+	} else {
+		c.out.push(p)
+	}
 	c.markDirty()
 }
 
 // Buffered returns the number of queued bytes that the kernel has not taken.
-func (c *Conn) Buffered() int { return c.out.size }
+// With TLS, those of earlier turns are counted as encrypted.
+func (c *Conn) Buffered() int {
+	if c.secure != nil {
+		return c.out.size + c.secure.plain.size
+	}
+	return c.out.size
+}
 
 // Stalled reports whether the kernel has refused some of the queued bytes,
 // which tells a peer that is behind from a queue that has yet to be flushed.
@@ -22,7 +32,7 @@ func (c *Conn) Stalled() bool { return c.stalled }
 // WhenDrained runs task as [Conn.Post] does, once the queue is empty. It
 // replaces a task that is still waiting.
 func (c *Conn) WhenDrained(task func()) {
-	if c.out.size == 0 {
+	if c.Buffered() == 0 {
 		c.Post(task)
 	} else {
 		c.drained = task
@@ -42,6 +52,7 @@ func (c *Conn) refused() {
 		c.heardAt = c.loop.server.clock() // the pause so far was not the peer's silence
 	}
 	c.stalled = true
+	c.recount()
 }
 
 // sent learns from the driver that the kernel took n more bytes. It runs no
@@ -50,9 +61,15 @@ func (c *Conn) sent(n int) {
 	if c.stalled && n > 0 {
 		c.heardAt = c.loop.server.clock() // this may be between turns
 	}
-	if c.out.advance(n); c.out.size == 0 {
+	if c.out.advance(n); c.out.size == 0 && c.secure != nil {
+		c.secure.recordsSent()
+	}
+	if c.Buffered() == 0 {
 		c.stalled = false
 		c.outputEmptied()
+	}
+	if c.accounted {
+		c.recount()
 	}
 }
 

@@ -2,9 +2,7 @@ package poller
 
 import (
 	"fmt"
-	"net"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -49,9 +47,11 @@ type proactor struct {
 	gathers   map[*Conn]*gathered
 	releasing map[*Conn]func()
 
-	listener      int // -1 unless this loop accepts
-	acceptArmed   bool
-	acceptStopped chan struct{} // closed when the accept has ended for good
+	listener      int           // -1 unless this loop accepts
+	accepts       int           // in flight
+	multishot     bool          // the one accept in flight is
+	acceptResting bool          // for acceptPause
+	acceptStopped chan struct{} // closed when accepting has ended for good
 }
 
 var gathers = sync.Pool{New: func() any { return new(gathered) }}
@@ -177,6 +177,7 @@ func (p *proactor) sendDone(c *Conn, done completion) {
 	}
 	switch {
 	case c.state >= ended:
+		c.out.advance(max(int(done.result), 0)) // a detached TLS connection sends the rest
 		p.finishRelease(c)
 	case done.result < 0 && !done.interrupted():
 		c.fail(done.errno())
@@ -255,57 +256,5 @@ func (p *proactor) finishRelease(c *Conn) {
 	if then := p.releasing[c]; then != nil && c.armed&(receiving|sending) == 0 {
 		delete(p.releasing, c)
 		p.loop.Post(then)
-	}
-}
-
-func (p *proactor) listen(ln *net.TCPListener) (stop func(), err error) {
-	fd, err := takeListener(ln)
-	if err != nil {
-		return nil, err
-	}
-	p.loop.call(func() {
-		p.listener = fd
-		p.armAccept()
-	})
-	return func() {
-		stopped := make(chan struct{})
-		p.loop.Post(func() {
-			if p.listener = -1; p.acceptArmed {
-				p.acceptStopped = stopped
-				p.cancel(tag(accepting, 0))
-			} else {
-				close(stopped)
-			}
-		})
-		<-stopped
-		// The kernel may hold the socket a little longer, and with it the port.
-		_ = unix.Shutdown(fd, unix.SHUT_RD)
-		_ = unix.Close(fd)
-	}, nil
-}
-
-func (p *proactor) armAccept() {
-	if p.listener >= 0 {
-		p.acceptArmed = true
-		p.submit(submission{opcode: opAccept, modifiers: acceptMultishot, fd: int32(p.listener), opFlags: unix.SOCK_CLOEXEC, tag: tag(accepting, 0)})
-	}
-}
-
-func (p *proactor) acceptDone(done completion) {
-	if done.result >= 0 {
-		p.loop.server.assign(&Conn{fd: done.result})
-	}
-	if done.flags&cqeMore != 0 {
-		return
-	}
-	p.acceptArmed = false
-	switch {
-	case p.acceptStopped != nil:
-		close(p.acceptStopped)
-	case done.result >= 0 || done.interrupted() || peerGaveUp(done.errno()):
-		p.armAccept()
-	default:
-		p.loop.server.acceptFailed(done.errno())
-		time.AfterFunc(acceptPause, func() { p.loop.Post(p.armAccept) })
 	}
 }

@@ -181,20 +181,28 @@ func (r *reactor) listen(ln *net.TCPListener) (stop func(), err error) {
 
 func (r *reactor) acceptBatch() {
 	for range acceptsPerTurn {
+		if r.loop.server.room() <= 0 {
+			r.pauseAccepting(errSocketLimit)
+			return
+		}
 		switch fd, errno := accept(r.listener); {
 		case errno == 0:
 			r.loop.server.assign(&Conn{fd: fd})
 		case errno == unix.EAGAIN:
 			return
 		case !peerGaveUp(errno):
-			r.loop.server.acceptFailed(errno)
-			r.watchListener(0)
-			time.AfterFunc(acceptPause, func() {
-				r.loop.Post(func() { r.watchListener(unix.EPOLLIN) })
-			})
+			r.pauseAccepting(errno)
 			return
 		}
 	}
+}
+
+func (r *reactor) pauseAccepting(cause error) {
+	r.loop.server.acceptFailed(cause)
+	r.watchListener(0)
+	time.AfterFunc(acceptPause, func() {
+		r.loop.Post(func() { r.watchListener(unix.EPOLLIN) })
+	})
 }
 
 func (r *reactor) watchListener(interest uint32) {

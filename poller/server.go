@@ -3,6 +3,7 @@ package poller
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -37,7 +38,14 @@ type Server struct {
 	stopAccepting func()
 	shutDown      bool
 
-	acceptLogged time.Time // owned by whatever accepts
+	budget       budget
+	shed         atomic.Uint64
+	sockets      atomic.Int64
+	acceptPauses atomic.Uint64
+
+	// Owned by whatever accepts.
+	acceptPaused bool // and nothing has been accepted since
+	acceptLogged time.Time
 }
 
 // New starts the loops and workers. The caller must call [Server.Shutdown].
@@ -46,7 +54,7 @@ func New(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{opts: opts, epoch: time.Now()}
+	s := &Server{opts: opts, epoch: time.Now(), budget: budget{limit: opts.MaxBuffered, charges: map[*Conn]int{}}}
 	count := opts.Loops
 	if opts.Model == Reactors {
 		count++ // the last is the main reactor
@@ -111,15 +119,32 @@ func (s *Server) assign(c *Conn) {
 			c.loop = l
 		}
 	}
+	s.acceptPaused = false
+	s.sockets.Add(1)
 	s.connections.Add(1)
 	c.loop.population.Add(1)
 	c.loop.Post(c.start)
 }
 
+var errSocketLimit = errors.New("the limit on open sockets is reached")
+
+// room returns how many more sockets may be accepted.
+func (s *Server) room() int {
+	if s.opts.MaxSockets == 0 {
+		return math.MaxInt
+	}
+	return s.opts.MaxSockets - int(s.sockets.Load())
+}
+
+// acceptFailed is called before each rest of acceptPause.
 func (s *Server) acceptFailed(err error) {
+	if !s.acceptPaused {
+		s.acceptPaused = true
+		s.acceptPauses.Add(1)
+	}
 	if s.acceptLogged.IsZero() || time.Since(s.acceptLogged) > acceptLogGap {
 		s.acceptLogged = time.Now()
-		s.opts.Logger.Warn("accepting is paused and resumes by itself", "cause", err)
+		s.opts.Logger.Warn("accepting is paused and resumes by itself", "cause", err, "sockets", s.sockets.Load())
 	}
 }
 

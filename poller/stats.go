@@ -14,4 +14,6 @@ type Stats struct {
 }
 
 // Stats reads the figures without involving a loop.
-func (s *Server) Stats() Stats { return Stats{} }
+func (s *Server) Stats() Stats {
+	return Stats{Buffered: s.budget.used(), Shed: s.shed.Load(), Sockets: int(s.sockets.Load()), AcceptPauses: s.acceptPauses.Load()}
+}

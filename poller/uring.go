@@ -36,6 +36,7 @@ const (
 	sqeBufferSelect = 1 << 5
 	acceptMultishot = 1 << 0
 	recvMultishot   = 1 << 1
+	cancelAll       = 1 << 0
 
 	cqeBuffer      = 1 << 0
 	cqeMore        = 1 << 1

@@ -1,6 +1,7 @@
 package wsconn
 
 import (
+	"errors"
 	"time"
 
 	"github.com/gobwas/ws"
@@ -39,12 +40,14 @@ const (
 // Conn is a WebSocket. Its methods are for its loop only, and do nothing once
 // it is closed.
 type Conn struct {
-	transport *poller.Conn
-	settings  *settings
-	sentAt    time.Duration // of the last message
-	state     state
-	code      Code
-	headSeen  uint16 // bytes of an unfinished request that have been searched
+	transport  *poller.Conn
+	settings   *settings
+	sentAt     time.Duration // of the last message
+	state      state
+	compresses bool
+	secured    bool // the transport has been told to speak TLS
+	code       Code
+	headSeen   uint16 // bytes of an unfinished request that have been searched
 
 	handler  Handler
 	parser   parser
@@ -57,9 +60,14 @@ type Conn struct {
 // watch its queue. Sending, closing and the timer must go through c.
 func (c *Conn) Transport() *poller.Conn { return c.transport }
 
-// Send queues a copy of one message. Text must be valid UTF-8.
+// Send queues a copy of one message, compressed if that was agreed. Text must
+// be valid UTF-8.
 func (c *Conn) Send(kind Kind, payload []byte) {
-	c.SendFrames(AppendFrame(nil, kind, payload))
+	if c.compresses {
+		c.SendFrames(AppendCompressedFrame(nil, kind, payload))
+	} else {
+		c.SendFrames(AppendFrame(nil, kind, payload))
+	}
 }
 
 // SendFrames queues one or more results of [AppendFrame] without copying or
@@ -75,7 +83,7 @@ func (c *Conn) queue(frames []byte) {
 	switch t := c.transport; {
 	case c.state != open:
 	case t.Stalled() && t.Buffered()+len(frames) > c.settings.MaxQueue:
-		c.Close(c.settings.SlowCode, "too slow: the queue of unsent messages is full")
+		c.closeAtLimit("queue_full", c.settings.SlowCode, "too slow: the queue of unsent messages is full")
 	default:
 		t.Send(frames)
 	}
@@ -91,6 +99,13 @@ func (c *Conn) Close(code Code, reason string) {
 	c.transport.Send(closeFrame(code, reason))
 	c.transport.Close(closeLinger)
 	c.transport.Loop().Post(c.reportClose)
+}
+
+func (c *Conn) closeAtLimit(cause string, code Code, reason string) {
+	if c.state == open {
+		c.Close(code, reason)
+		c.settings.OnLimit(cause)
+	}
 }
 
 func (c *Conn) reportClose() {
@@ -112,8 +127,13 @@ func (e *events) OnData(p []byte) (consumed int) {
 	if c.state == handshaking {
 		consumed = c.handshake(p)
 	}
-	for c.state == open && !c.transport.Paused() {
-		u, size, bad := c.parser.next(p[consumed:], c.settings)
+	for inflated := 0; c.state == open && !c.transport.Paused(); {
+		if inflated >= inflatePerTurn {
+			c.transport.Pause()
+			c.transport.Resume() // which offers the rest in a later turn
+			break
+		}
+		u, size, bad := c.parser.next(p[consumed:], c.settings, c.compresses)
 		if bad != nil {
 			c.Close(bad.code, bad.reason)
 		}
@@ -127,8 +147,13 @@ func (e *events) OnData(p []byte) (consumed int) {
 		if consumed += size; c.parser.partial == nil {
 			c.due = 0
 		}
-		c.handle(u)
+		if u.compressed {
+			inflated += c.handleCompressed(u)
+		} else {
+			c.handle(u)
+		}
 	}
+	c.transport.Retain(c.parser.retained())
 	return consumed
 }
 
@@ -163,8 +188,19 @@ func (e *events) OnShutdown() {
 	}
 }
 
-func (e *events) OnClose(error) {
+func (e *events) OnClose(err error) {
 	c := (*Conn)(e)
+	switch overload := errors.Is(err, poller.ErrOverload); {
+	case c.state == open && overload:
+		c.settings.OnLimit("overload")
+	case c.state != handshaking:
+	case overload:
+		c.settings.OnRefusal("overload")
+	case errors.Is(err, poller.ErrTLS):
+		c.settings.OnRefusal("tls")
+	default:
+		c.settings.OnRefusal("abandoned")
+	}
 	if c.state != closed {
 		c.state, c.code, c.parser = closed, Abnormal, parser{}
 	}

@@ -25,6 +25,9 @@ const (
 	length64   = 127
 	lengthBits = 0x7f
 	opcodeBits = 0x0f
+
+	// compressedRsv is RSV1 as ws.Header has it (RFC 7692, section 6).
+	compressedRsv = 4
 )
 
 // AppendFrame appends one whole message to dst, as a server sends it. Text must

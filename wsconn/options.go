@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/roomcast/roomcast/poller"
@@ -31,21 +32,29 @@ type Options struct {
 	// malformed, too_large, not_found, not_websocket, origin, tls, abandoned
 	// and overload.
 	OnRefusal func(cause string)
+	// OnLimit, if set, is called on the loop for each WebSocket that is closed
+	// at a limit. cause is queue_full (MaxQueue), message_timeout, ping_timeout,
+	// stalled (a ping's timeout while output waits) or overload
+	// ([poller.Options.MaxBuffered]).
+	OnLimit func(cause string)
 
-	// TLS, if set, serves wss. Fallback's connections are then decrypted.
+	// TLS, if set, serves wss, over HTTP/1.1 only. Fallback's connections are
+	// then decrypted. Accept copies it, so renew certificates through GetCertificate.
 	TLS *tls.Config
 	// Compression agrees to permessage-deflate (RFC 7692), without context takeover.
 	Compression bool
 
 	// TextOnly answers a binary message with [UnsupportedData].
 	TextOnly bool
-	// MaxMessage is the largest message accepted, in bytes. It defaults to 1 MiB.
+	// MaxMessage is the largest message accepted, in bytes after inflating. It
+	// defaults to 1 MiB.
 	MaxMessage int
 	// MaxQueue is how many unsent bytes may wait for a peer that is not keeping
 	// up before it is closed with SlowCode. It defaults to 4 MiB.
 	MaxQueue int
 
-	// HandshakeTimeout bounds the wait for the whole request. It defaults to 10 s.
+	// HandshakeTimeout bounds the wait for the whole request, TLS's handshake
+	// included. It defaults to 10 s.
 	HandshakeTimeout time.Duration
 	// MessageTimeout bounds the time from a message's first byte to its last.
 	// It defaults to 30 s.
@@ -74,6 +83,17 @@ func Accept(opts Options) func(*poller.Conn) poller.Handler {
 	s := &settings{Options: opts}
 	if s.CheckOrigin == nil {
 		s.CheckOrigin = SameHost
+	}
+	if s.OnRefusal == nil {
+		s.OnRefusal = func(string) {}
+	}
+	if s.OnLimit == nil {
+		s.OnLimit = func(string) {}
+	}
+	if s.TLS != nil {
+		s.TLS = s.TLS.Clone()
+		others := slices.DeleteFunc(slices.Clone(s.TLS.NextProtos), func(name string) bool { return name == "h2" || name == "http/1.1" })
+		s.TLS.NextProtos = append(others, "http/1.1")
 	}
 	s.MaxMessage = cmp.Or(max(s.MaxMessage, 0), 1<<20)
 	s.MaxQueue = cmp.Or(max(s.MaxQueue, 0), 4<<20)

@@ -17,8 +17,7 @@ type parser struct {
 // partial is a message that did not arrive as one frame in one read. It grows
 // with the bytes received, never with a length that the peer merely announced.
 type partial struct {
-	opcode  ws.OpCode
-	payload []byte
+	unit
 	checked int // payload before it is valid UTF-8
 
 	// The frame being read.
@@ -31,13 +30,16 @@ type partial struct {
 // unit is a whole message or a control frame. Its opcode is OpContinuation
 // when there is neither yet.
 type unit struct {
-	opcode  ws.OpCode
-	payload []byte
+	opcode     ws.OpCode
+	compressed bool // payload is still to be inflated and checked
+	payload    []byte
 }
+
+func (u unit) isPlainText() bool { return u.opcode == ws.OpText && !u.compressed }
 
 // next takes bytes from p, which it unmasks in place, and stops after at most
 // one frame. It takes none while p ends inside a header or a control frame.
-func (ps *parser) next(p []byte, s *settings) (u unit, consumed int, bad *violation) {
+func (ps *parser) next(p []byte, s *settings, compresses bool) (u unit, consumed int, bad *violation) {
 	if ps.partial != nil && ps.partial.remaining > 0 {
 		return ps.gather(p)
 	}
@@ -45,7 +47,12 @@ func (ps *parser) next(p []byte, s *settings) (u unit, consumed int, bad *violat
 	if size == 0 {
 		return u, 0, bad
 	}
-	if bad = ps.check(h, s); bad != nil {
+	// Only a message's first frame may have the bit. Any other is left for check to refuse.
+	compressed := compresses && h.Rsv == compressedRsv && (h.OpCode == ws.OpText || h.OpCode == ws.OpBinary)
+	if compressed {
+		h.Rsv = 0
+	}
+	if bad = ps.check(h, s, compressed); bad != nil {
 		return u, 0, bad
 	}
 	body, length := p[size:], int(h.Length)
@@ -55,12 +62,12 @@ func (ps *parser) next(p []byte, s *settings) (u unit, consumed int, bad *violat
 	case h.OpCode != ws.OpContinuation && h.Fin && whole:
 		body = body[:length:length]
 		ws.Cipher(body, h.Mask, 0)
-		if h.OpCode == ws.OpText && !utf8.Valid(body) {
-			return u, 0, errInvalidUTF8
+		if u = (unit{h.OpCode, compressed, body}); u.isPlainText() && !utf8.Valid(body) {
+			return unit{}, 0, errInvalidUTF8
 		}
-		return unit{h.OpCode, body}, size + length, nil
+		return u, size + length, nil
 	case ps.partial == nil:
-		ps.partial = &partial{opcode: h.OpCode}
+		ps.partial = &partial{unit: unit{opcode: h.OpCode, compressed: compressed}}
 	}
 	m := ps.partial
 	m.final, m.mask, m.read, m.remaining = h.Fin, h.Mask, 0, length
@@ -69,10 +76,10 @@ func (ps *parser) next(p []byte, s *settings) (u unit, consumed int, bad *violat
 }
 
 // check judges a frame by its header, before any of its payload is kept.
-func (ps *parser) check(h ws.Header, s *settings) *violation {
+func (ps *parser) check(h ws.Header, s *settings, compressed bool) *violation {
 	state, kept := ws.StateServerSide, 0
 	if ps.partial != nil {
-		state, kept = state.Set(ws.StateFragmented), len(ps.partial.payload)
+		state, kept, compressed = state.Set(ws.StateFragmented), len(ps.partial.payload), ps.partial.compressed
 	}
 	if err := ws.CheckHeader(h, state); err != nil {
 		return &violation{ProtocolError, err.Error()}
@@ -80,10 +87,26 @@ func (ps *parser) check(h ws.Header, s *settings) *violation {
 	if h.OpCode == ws.OpBinary && s.TextOnly {
 		return &violation{UnsupportedData, "only text messages are accepted"}
 	}
-	if h.OpCode.IsData() && h.Length > int64(s.MaxMessage-kept) {
-		return &violation{MessageTooBig, fmt.Sprintf("a message may have at most %d bytes", s.MaxMessage)}
+	limit := int64(s.MaxMessage)
+	if compressed {
+		limit = maxCompressed(s.MaxMessage)
+	}
+	if h.OpCode.IsData() && h.Length > limit-int64(kept) {
+		return tooBig(s.MaxMessage)
 	}
 	return nil
+}
+
+func tooBig(limit int) *violation {
+	return &violation{MessageTooBig, fmt.Sprintf("a message may have at most %d bytes", limit)}
+}
+
+// retained returns the memory that an unfinished message holds.
+func (ps *parser) retained() int {
+	if ps.partial == nil {
+		return 0
+	}
+	return cap(ps.partial.payload)
 }
 
 // gather adds the current frame's share of p to the partial message.
@@ -98,7 +121,7 @@ func (ps *parser) gather(p []byte) (u unit, consumed int, bad *violation) {
 	m.payload = append(m.payload, p...)
 	m.read, m.remaining = m.read+len(p), m.remaining-len(p)
 	complete := m.final && m.remaining == 0
-	if m.opcode == ws.OpText {
+	if m.isPlainText() {
 		fresh := m.payload[m.checked:]
 		if !complete {
 			fresh = withoutUnfinishedRune(fresh)
@@ -109,7 +132,7 @@ func (ps *parser) gather(p []byte) (u unit, consumed int, bad *violation) {
 		m.checked += len(fresh)
 	}
 	if complete {
-		u, ps.partial = unit{m.opcode, m.payload}, nil
+		u, ps.partial = m.unit, nil
 	}
 	return u, len(p), nil
 }

@@ -26,7 +26,7 @@ func parseInReads(wire []byte, sizes ...int) (events []string) {
 		size = min(size, len(wire))
 		held, wire = append(held, wire[:size]...), wire[size:]
 		for {
-			u, consumed, bad := ps.next(held, s)
+			u, consumed, bad := ps.next(held, s, false)
 			if bad != nil {
 				return append(events, failure(bad.code))
 			}
@@ -178,7 +178,7 @@ func TestAnnouncedLengthReservesNoMemory(t *testing.T) {
 	s := &settings{Options: Options{MaxMessage: 1 << 30}}
 	wire := testkit.Encode(testkit.Frame{Op: testkit.OpBinary, Announce: 1 << 30, Payload: make([]byte, 100)})
 	for range 100 {
-		if _, _, bad := ps.next(wire, s); bad != nil {
+		if _, _, bad := ps.next(wire, s, false); bad != nil {
 			t.Fatal(bad.reason)
 		}
 		if kept := ps.partial.payload; cap(kept) > 3*len(kept) {

@@ -55,7 +55,7 @@ func FuzzHandshake(f *testing.F) {
 			t.Fatalf("the head has %d bytes, but its blank line is at %v", size, end)
 		}
 
-		o := readOffer(r, s.Subprotocols)
+		o := readOffer(r, s)
 		if status, _ := o.judge(r, s); status != 0 {
 			return
 		}

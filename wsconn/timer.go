@@ -49,15 +49,19 @@ func (c *Conn) armTimer() {
 }
 
 func (c *Conn) tick() {
+	if c.state == handshaking && c.settings.TLS != nil && !c.secured {
+		c.refuseAs("timeout", nil) // plain text would be noise to a TLS client
+		return
+	}
 	if c.state == handshaking {
-		c.refuse(refusal(http.StatusRequestTimeout, "the request did not arrive in time"))
+		c.refuse(http.StatusRequestTimeout, "the request did not arrive in time")
 		return
 	}
 	now := c.now()
 	c.checkLiveness(now)
 	if c.due != 0 && c.due <= now {
 		if c.due = now + c.settings.MessageTimeout; !c.transport.Paused() {
-			c.Close(c.settings.TimeoutCode, "a message did not arrive whole in time")
+			c.closeAtLimit("message_timeout", c.settings.TimeoutCode, "a message did not arrive whole in time")
 		}
 	}
 	if c.state == open && c.alarm != 0 && c.alarm <= now {
@@ -83,8 +87,8 @@ func (c *Conn) checkLiveness(now time.Duration) {
 		c.queue(pingFrame)
 	case c.pingedAt == 0 || now-c.pingedAt < s.pongTimeout:
 	case c.transport.Stalled():
-		c.Close(s.SlowCode, "too slow: nothing has been read for too long")
+		c.closeAtLimit("stalled", s.SlowCode, "too slow: nothing has been read for too long")
 	default:
-		c.Close(s.TimeoutCode, "a ping was not answered")
+		c.closeAtLimit("ping_timeout", s.TimeoutCode, "a ping was not answered")
 	}
 }

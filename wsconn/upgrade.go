@@ -2,6 +2,7 @@ package wsconn
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -18,11 +19,12 @@ import (
 type offer struct {
 	upgrade, connection        bool
 	host, key, version, origin []byte
-	protocol                   string
+	protocol, extension        string // those agreed to
 	malformed                  string // why, if it is
 }
 
-func readOffer(r Request, supported []string) (o offer) {
+func readOffer(r Request, s *settings) (o offer) {
+	var userAgent []byte
 	once := func(field *[]byte, name, value []byte) {
 		if *field != nil {
 			o.malformed = fmt.Sprintf("the %s header is repeated", name)
@@ -48,10 +50,17 @@ func readOffer(r Request, supported []string) (o offer) {
 		case is(name, "Sec-WebSocket-Version"):
 			once(&o.version, name, value)
 		case is(name, "Sec-WebSocket-Protocol") && o.protocol == "":
-			o.protocol = firstSupported(value, supported)
+			o.protocol = firstSupported(value, s.Subprotocols)
+		case is(name, "Sec-WebSocket-Extensions") && s.Compression && o.extension == "":
+			o.extension = agreeToDeflate(value)
+		case is(name, "User-Agent"):
+			userAgent = value
 		case is(name, "Transfer-Encoding"), is(name, "Content-Length") && string(value) != "0":
 			o.malformed = "an upgrade request cannot have a body"
 		}
+	}
+	if o.extension != "" && mishandlesDeflate(userAgent) {
+		o.extension = ""
 	}
 	return o
 }
@@ -124,10 +133,14 @@ func (o *offer) respond() ([]byte, error) {
 	e.request.WriteString("GET / HTTP/1.1\r\nHost: -\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ")
 	e.request.Write(o.key)
 	e.request.WriteString("\r\n\r\n")
-	var upgrader ws.Upgrader
+	var agreed string
 	if o.protocol != "" {
-		upgrader.Header = ws.HandshakeHeaderString("Sec-WebSocket-Protocol: " + o.protocol + "\r\n")
+		agreed = "Sec-WebSocket-Protocol: " + o.protocol + "\r\n"
 	}
+	if o.extension != "" {
+		agreed += "Sec-WebSocket-Extensions: " + o.extension + "\r\n"
+	}
+	upgrader := ws.Upgrader{Header: ws.HandshakeHeaderString(agreed)}
 	_, err := upgrader.Upgrade(e)
 	return bytes.Clone(e.response.Bytes()), err
 }
@@ -146,42 +159,71 @@ func refusal(status int, cause string) []byte {
 
 // handshake consumes the request once all of it is in p.
 func (c *Conn) handshake(p []byte) (consumed int) {
+	if c.settings.TLS != nil && !c.secured {
+		c.secure(p)
+		return 0
+	}
 	r, size, err := parseRequest(p, int(c.headSeen))
 	switch {
 	case errors.Is(err, errHeadTooLong):
-		c.refuse(refusal(http.StatusRequestHeaderFieldsTooLarge, err.Error()))
+		c.refuse(http.StatusRequestHeaderFieldsTooLarge, err.Error())
 	case err != nil:
-		c.refuse(refusal(http.StatusBadRequest, err.Error()))
+		c.refuse(http.StatusBadRequest, err.Error())
 	}
 	if size == 0 {
 		c.headSeen = uint16(min(len(p), maxHead))
 		return 0
 	}
 	s := c.settings
-	o := readOffer(r, s.Subprotocols)
+	o := readOffer(r, s)
 	if status, cause := o.judge(r, s); status != 0 {
 		if s.Fallback != nil && (status == http.StatusNotFound || !o.upgrade) {
 			c.state = closed
 			c.transport.Detach(s.Fallback)
 		} else {
-			c.refuse(refusal(status, cause))
+			c.refuse(status, cause)
 		}
 		return 0
 	}
 	response, err := o.respond()
 	if err != nil {
-		c.refuse(refusal(http.StatusInternalServerError, err.Error()))
+		c.refuse(http.StatusInternalServerError, err.Error())
 		return 0
 	}
 	c.transport.Send(response)
-	c.state, c.sentAt = open, c.now()
+	c.state, c.sentAt, c.compresses = open, c.now(), o.extension != ""
 	c.armTimer()
 	c.handler = s.Open(c, r)
 	return size
 }
 
-func (c *Conn) refuse(response []byte) {
+// secure waits for the first bytes, so that a silent peer costs no TLS state,
+// and one that speaks plain HTTP gets an answer that it can read.
+func (c *Conn) secure(first []byte) {
+	if isToken(first[:1]) {
+		c.refuseAs("tls", refusal(http.StatusBadRequest, "this port speaks TLS: use wss:// or https://"))
+		return
+	}
+	c.secured = true
+	c.transport.StartTLS(c.settings.TLS)
+}
+
+// refusalCauses gives Options.OnRefusal's word for a status, unless it is malformed.
+var refusalCauses = map[int]string{
+	http.StatusRequestTimeout:              "timeout",
+	http.StatusRequestHeaderFieldsTooLarge: "too_large",
+	http.StatusNotFound:                    "not_found",
+	http.StatusUpgradeRequired:             "not_websocket",
+	http.StatusForbidden:                   "origin",
+}
+
+func (c *Conn) refuse(status int, explanation string) {
+	c.refuseAs(cmp.Or(refusalCauses[status], "malformed"), refusal(status, explanation))
+}
+
+func (c *Conn) refuseAs(cause string, response []byte) {
 	c.state = closed
+	c.settings.OnRefusal(cause)
 	c.transport.Send(response)
 	c.transport.Close(refusalLinger)
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os/signal"
 	"syscall"
@@ -27,7 +28,11 @@ type command struct {
 	Listen   string       `default:"127.0.0.1:9001" help:"Address to listen on."`
 	IOModel  poller.Model `name:"io-model" default:"reactors" help:"One of blocking, single, single-pool, reactors and proactor."`
 	Reactors int          `help:"Number of I/O loops (default: one fewer than the cores)."`
-	Workers  int          `help:"Size of the worker pool (default: four for each core)."`
+	Workers  int          `help:"Size of the worker pool (default: four for each core, at least 16)."`
+
+	Compression bool   `help:"Agree to permessage-deflate."`
+	TLSCert     string `name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate chain in PEM, to serve wss."`
+	TLSKey      string `name:"tls-key" and:"tls" placeholder:"FILE" help:"The certificate's private key in PEM."`
 }
 
 func main() {
@@ -38,6 +43,14 @@ func main() {
 func (cmd *command) Run() error {
 	interrupted, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
+	scheme, secure := "ws", (*tls.Config)(nil)
+	if cmd.TLSCert != "" || cmd.TLSKey != "" {
+		pair, err := tls.LoadX509KeyPair(cmd.TLSCert, cmd.TLSKey)
+		if err != nil {
+			return fmt.Errorf("loading --tls-cert %s and --tls-key %s: %w", cmd.TLSCert, cmd.TLSKey, err)
+		}
+		scheme, secure = "wss", &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
 	server, err := poller.New(poller.Options{Model: cmd.IOModel, Loops: cmd.Reactors, Workers: cmd.Workers})
 	if err != nil {
 		return err
@@ -45,12 +58,14 @@ func (cmd *command) Run() error {
 	address, err := server.Listen(cmd.Listen, wsconn.Accept(wsconn.Options{
 		Open:           func(conn *wsconn.Conn, _ wsconn.Request) wsconn.Handler { return echo{conn} },
 		CheckOrigin:    func(string, string) bool { return true }, // there is nothing here to protect
+		TLS:            secure,
+		Compression:    cmd.Compression,
 		MaxMessage:     maxMessage,
 		MaxQueue:       pauseAbove + 2*maxMessage, // out of reach: the pause is the limit
 		MessageTimeout: 5 * time.Minute,
 	}))
 	if err == nil {
-		fmt.Printf("Echoing on ws://%s (%s)\n", address, server.Model())
+		fmt.Printf("Echoing on %s://%s (%s)\n", scheme, address, server.Model())
 		<-interrupted.Done()
 		stop()
 	}

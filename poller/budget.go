@@ -1,0 +1,117 @@
+package poller
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// ErrOverload is given to OnClose when a connection was reset for the sake of
+// the others: at Options.MaxBuffered or Options.MaxHandshakes.
+var ErrOverload = errors.New("reset to relieve an overloaded server")
+
+// A connection that holds less than freeBytes is not counted, and others are
+// counted in steps. So one that keeps up never touches the shared budget, and
+// one that is behind does so once a step, not once a message.
+const (
+	freeBytes  = 1 << 10
+	chargeStep = 4 << 10
+)
+
+// account is a loop's note on a connection that is charged or retains bytes.
+type account struct{ retained, charged int }
+
+// Retain declares that the handler now keeps n bytes of unfinished input for c,
+// so that they count towards Options.MaxBuffered. It replaces the previous figure.
+func (c *Conn) Retain(n int) {
+	if c.state == open && (n > 0 || c.accounted) {
+		c.settle(max(n, 0))
+	}
+}
+
+// recount must follow every change to the input that c holds or to its stalled output.
+func (c *Conn) recount() {
+	if c.accounted || c.stalled || c.held != nil || c.handshaking() {
+		c.settle(c.loop.accounts[c].retained)
+	}
+}
+
+func (c *Conn) settle(retained int) {
+	var now account
+	if c.state == open {
+		now.retained = retained
+	}
+	size := now.retained + cap(c.held)
+	if c.stalled {
+		size += c.Buffered()
+	}
+	if c.handshaking() {
+		size += cap(c.secure.handshake.arrived)
+	}
+	if size >= freeBytes && c.state < ended {
+		now.charged = (size + chargeStep - 1) / chargeStep * chargeStep
+	}
+	l := c.loop
+	if now.charged != l.accounts[c].charged {
+		l.server.budget.charge(c, now.charged)
+	}
+	if c.accounted = now != (account{}); c.accounted {
+		l.accounts[c] = now
+	} else {
+		delete(l.accounts, c)
+	}
+}
+
+// budget is what the connections of all loops hold. Any loop may use it.
+type budget struct {
+	limit int64
+
+	mu      sync.Mutex
+	total   int64
+	charges map[*Conn]int
+}
+
+func (b *budget) used() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.total
+}
+
+// charge replaces c's share.
+func (b *budget) charge(c *Conn, size int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.total += int64(size - b.charges[c])
+	if size == 0 {
+		delete(b.charges, c)
+	} else {
+		b.charges[c] = size
+	}
+	if b.limit > 0 && b.total > b.limit {
+		b.shedLargest()
+	}
+}
+
+// shedLargest frees an eighth of the limit, so that sorting is rare. It writes
+// its victims off at once: waiting for their loops would let a stuck one hold
+// up the rest.
+func (b *budget) shedLargest() {
+	largestFirst := func(x, y *Conn) int { return cmp.Compare(b.charges[y], b.charges[x]) }
+	for _, c := range slices.SortedFunc(maps.Keys(b.charges), largestFirst) {
+		if b.total <= b.limit-b.limit/8 {
+			return
+		}
+		b.total -= int64(b.charges[c])
+		delete(b.charges, c)
+		c.loop.Post(c.shed)
+	}
+}
+
+func (c *Conn) shed() {
+	if c.state < ended {
+		c.loop.server.shed.Add(1)
+		c.fail(ErrOverload)
+	}
+}

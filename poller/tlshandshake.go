@@ -1,0 +1,176 @@
+package poller
+
+import (
+	"bytes"
+	"container/list"
+	"iter"
+	"sync/atomic"
+	"time"
+)
+
+// handshakeGrace is how long a handshake keeps its place while others wait for one.
+const handshakeGrace = 2 * time.Second
+
+// handshake runs crypto/tls's handshake, which cannot stop halfway, as a
+// coroutine. Each arrival of input resumes it as a job, so the workers bound
+// the computing, and none of them ever waits for a peer.
+type handshake struct {
+	secure *secure
+
+	// Owned by the loop.
+	begun    bool
+	stepping bool
+	arrived  []byte        // since the last step began
+	place    *list.Element // in one of the lists of the loop's handshakes
+	placedAt time.Duration // when it was admitted
+
+	// Owned by the step while there is one, like the wire.
+	resume   func() (_ struct{}, unfinished bool)
+	stop     func()
+	output   bytes.Buffer
+	finished bool
+	err      error
+
+	// owner settles who stops the coroutine when a close races with a step.
+	owner atomic.Int32
+}
+
+// Values of handshake.owner.
+const (
+	ownedByLoop int32 = iota
+	ownedByStep
+	abandoned
+)
+
+func (h *handshake) begin() {
+	c := h.secure.conn
+	h.begun, h.arrived, c.held = true, append(c.held, h.arrived...), nil
+	c.recount()
+	c.Resume()
+	h.advance()
+}
+
+func (h *handshake) received(p []byte) {
+	h.arrived = append(h.arrived, p...)
+	h.secure.conn.recount()
+	h.advance()
+}
+
+// advance takes no place for a peer that has sent nothing.
+func (h *handshake) advance() {
+	c := h.secure.conn
+	switch {
+	case !h.begun || h.stepping || len(h.arrived) == 0:
+	case h.resume != nil:
+		h.stepping, h.secure.wire.input, h.arrived = true, h.arrived, nil
+		c.Offload(h.step, h.stepped)
+	case h.place == nil:
+		c.Pause()
+		h.place = c.loop.handshakes.waiting.PushBack(h)
+		c.loop.admitHandshakes()
+	}
+}
+
+func (h *handshake) start() {
+	s := h.secure
+	s.wire.output = &h.output
+	h.resume, h.stop = iter.Pull(func(await func(struct{}) bool) {
+		s.wire.await = await
+		h.err = s.tls.Handshake()
+		s.wire.await = nil
+	})
+	s.conn.Resume()
+	h.advance()
+}
+
+// step runs on a worker.
+func (h *handshake) step() {
+	if !h.owner.CompareAndSwap(ownedByLoop, ownedByStep) {
+		return
+	}
+	_, unfinished := h.resume()
+	h.finished = !unfinished
+	if !h.owner.CompareAndSwap(ownedByStep, ownedByLoop) {
+		h.stop()
+	}
+}
+
+func (h *handshake) stepped() {
+	s, c := h.secure, h.secure.conn
+	h.stepping = false
+	if h.output.Len() > 0 {
+		_, _ = s.Write(h.output.Bytes())
+		h.output = bytes.Buffer{}
+	}
+	switch {
+	case !h.finished:
+		h.advance()
+	case h.err != nil:
+		s.fail(h.err)
+	default:
+		h.leave()
+		s.handshake, s.wire.output = nil, s
+		c.markDirty() // for what was sent meanwhile
+		s.received(append(s.wire.input, h.arrived...))
+	}
+	c.recount()
+}
+
+// abandon ends the coroutine, or has the running step do so.
+func (h *handshake) abandon() {
+	if h.owner.Swap(abandoned) == ownedByLoop && h.stop != nil {
+		h.stop()
+	}
+	h.arrived = nil
+	h.leave()
+}
+
+func (h *handshake) leave() {
+	if h.place == nil {
+		return
+	}
+	l := h.secure.conn.loop
+	l.handshakes.waiting.Remove(h.place) // a list ignores an element of another
+	l.handshakes.running.Remove(h.place)
+	if h.place = nil; l.handshakes.waiting.Len() > 0 {
+		l.Post(l.admitHandshakes)
+	}
+}
+
+// handshakes are those of one loop, oldest first.
+type handshakes struct {
+	running, waiting list.List // of *handshake
+	reviewing        bool      // admitHandshakes will be called again
+}
+
+// admitHandshakes fills free places, and frees those of peers that dawdle.
+// Otherwise a few stalled handshakes would keep everyone else out.
+func (l *Loop) admitHandshakes() {
+	hs := &l.handshakes
+	for hs.waiting.Len() > 0 {
+		if hs.running.Len() >= l.server.opts.MaxHandshakes {
+			oldest := hs.running.Front().Value.(*handshake)
+			if l.now-oldest.placedAt < handshakeGrace {
+				l.reviewHandshakes(oldest.placedAt + handshakeGrace - l.now)
+				return
+			}
+			oldest.secure.conn.fail(ErrOverload)
+		}
+		h := hs.waiting.Remove(hs.waiting.Front()).(*handshake)
+		h.place, h.placedAt = hs.running.PushBack(h), l.now
+		h.start()
+	}
+}
+
+func (l *Loop) reviewHandshakes(after time.Duration) {
+	if l.handshakes.reviewing {
+		return
+	}
+	l.handshakes.reviewing = true
+	time.AfterFunc(after, func() {
+		l.Post(func() {
+			l.handshakes.reviewing = false
+			l.admitHandshakes()
+		})
+	})
+}
