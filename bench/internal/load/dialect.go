@@ -1,0 +1,104 @@
+package load
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// Dialect is what differs between the servers' JSON protocols.
+type Dialect struct {
+	path    string
+	hello   func(user int) []byte
+	join    func(room string, watch bool) []byte
+	publish func(dst []byte, room string, id int, data []byte) []byte
+	// success is in the reply to every request that succeeded.
+	success []byte
+	// batched is set where a frame holds one reply a line, and "{}" is a ping.
+	batched bool
+}
+
+// Roomcast is spoken by the gateway, and by every server in this module.
+var Roomcast = &Dialect{
+	path:  "/ws",
+	hello: func(user int) []byte { return fmt.Appendf(nil, `{"id":1,"op":"hello","user":"u%d"}`, user) },
+	join: func(room string, watch bool) []byte {
+		if watch {
+			return fmt.Appendf(nil, `{"id":2,"op":"join","room":"%s","presence":true}`, room)
+		}
+		return fmt.Appendf(nil, `{"id":2,"op":"join","room":"%s"}`, room)
+	},
+	publish: func(dst []byte, room string, _ int, data []byte) []byte {
+		return fmt.Appendf(dst, `{"op":"publish","room":"%s","data":%s}`, room, data)
+	},
+	success: []byte(`"op":"ok"`),
+}
+
+// Centrifugo is that server's own protocol. It acknowledges every publication.
+var Centrifugo = &Dialect{
+	path:  "/connection/websocket",
+	hello: func(int) []byte { return []byte(`{"id":1,"connect":{}}`) },
+	join: func(room string, _ bool) []byte {
+		return fmt.Appendf(nil, `{"id":2,"subscribe":{"channel":"%s"}}`, room)
+	},
+	publish: func(dst []byte, room string, id int, data []byte) []byte {
+		return fmt.Appendf(dst, `{"id":%d,"publish":{"channel":"%s","data":%s}}`, id+3, room, data)
+	},
+	success: []byte(`{"id":`),
+	batched: true,
+}
+
+// slowRequest is understood by servers/slow alone.
+var slowRequest = []byte(`{"id":3,"op":"work"}`)
+
+// handle takes one reply or push.
+func (k *conn) handle(p []byte) {
+	c, dialect := k.client, k.client.target.Dialect
+	delivery, err := c.ledger.deliver(&k.member, p)
+	has := func(text string) bool { return bytes.Contains(p, []byte(text)) }
+	switch {
+	case err != nil:
+		k.fail("%w: %.200s", err, p)
+	case delivery:
+	case has(`"error"`), has(`"op":"gap"`):
+		k.fail("%s", p)
+	case dialect.batched && string(p) == "{}":
+		k.sendText(p)
+	case has(`"op":"online"`), has(`"op":"offline"`):
+		if numberAfter(p, `"user":"u`) >= c.crowd.FirstUser+c.crowd.Watchers {
+			c.presence++
+		}
+	case bytes.Contains(p, dialect.success):
+		k.succeeded()
+	}
+}
+
+// succeeded takes the reply to the oldest request that has none yet.
+func (k *conn) succeeded() {
+	switch c := k.client; {
+	case !k.greeted:
+		k.greeted = true
+		c.greeted++
+		if k.joinEarly {
+			k.join()
+		}
+	case k.joining > 0:
+		k.joining--
+		c.joined++
+	case k.hogs:
+		c.jobs++
+		k.sendText(slowRequest)
+	}
+}
+
+// numberAfter returns the digits that follow label in p, or -1 without label.
+func numberAfter(p []byte, label string) int {
+	_, rest, found := bytes.Cut(p, []byte(label))
+	if !found {
+		return -1
+	}
+	n := 0
+	for ; len(rest) > 0 && '0' <= rest[0] && rest[0] <= '9'; rest = rest[1:] {
+		n = n*10 + int(rest[0]-'0')
+	}
+	return n
+}
