@@ -35,9 +35,17 @@ func (c *Client) publish(from *seat, n, size int) {
 	c.busy += now() - start
 }
 
-// Expect has the first room await one message that someone else publishes. If
-// it is the client's first message, its data must be Payload(0, size).
+// Expect has the first room await one message that someone else publishes. Its
+// data must be Payload(n, size), where n counts the client's messages from zero.
 func (c *Client) Expect(size int) { c.ledger.record(c.rooms[0].seats[0], size) }
+
+// AwaitFirst serves until there is a delivery, however long that takes.
+func (c *Client) AwaitFirst() error {
+	for before := c.Delivered(); c.Delivered() == before && c.err == nil; {
+		c.poll(now() + longestPoll)
+	}
+	return c.err
+}
 
 // Pace publishes at t.Rate for d, but at least once, taking rooms and their
 // members in turn.

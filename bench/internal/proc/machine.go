@@ -13,6 +13,9 @@ func Machine() string {
 		numberAfter("/proc/meminfo", "MemTotal:")>>20, textAfter("/proc/sys/kernel/osrelease", ""), runtime.Version())
 }
 
+// AvailableMemory returns the bytes that can be taken without swapping.
+func AvailableMemory() int64 { return numberAfter("/proc/meminfo", "MemAvailable:") << 10 }
+
 // KernelMemory returns, for the whole machine, the bytes in the kernel's object
 // caches (sockets, their files and epoll entries among them) and in TCP buffers.
 func KernelMemory() (objects, buffers int64) {

@@ -1,0 +1,143 @@
+// Package nuisance plays the clients that a gateway meets beside the good ones:
+// those that come and go, stop reading, or break the protocol. Each actor is a
+// goroutine with one blocking connection at a time, and checks the gateway's answer.
+package nuisance
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/gobwas/ws"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/roomcast/roomcast/bench/internal/load"
+)
+
+// visitLimit is beyond every deadline of the gateway's.
+const visitLimit = 90 * time.Second
+
+// Troupe is all the actors. Its fields are set before [Troupe.Run].
+type Troupe struct {
+	// Port is the gateway's, on 127.0.0.1.
+	Port int
+	// Churners each visit about twice a second, and join one of the crowd's Rooms.
+	Churners, Rooms int
+	// SlowReaders join Firehose. Whoever publishes there adds the bytes to Poured.
+	SlowReaders int
+	Firehose    string
+	Poured      atomic.Int64
+
+	// These count the visits that ended as they should.
+	Churned, CutOff, Refused atomic.Int64
+
+	visits atomic.Int64
+}
+
+// Run plays until ctx ends, or until the gateway treats a visit wrongly.
+func (t *Troupe) Run(ctx context.Context) error {
+	actors, ctx := errgroup.WithContext(ctx)
+	cast := func(count int, role string, pause time.Duration, done *atomic.Int64, play func(*visit) error) {
+		for i := range count {
+			actors.Go(func() error {
+				// The first pause spreads the actors out.
+				for wait := pause * time.Duration(i) / time.Duration(count); sleep(ctx, wait); wait = pause {
+					if err := t.visit(ctx, play); ctx.Err() != nil {
+						break
+					} else if err != nil {
+						return fmt.Errorf("%s: %w", role, err)
+					}
+					done.Add(1)
+				}
+				return nil
+			})
+		}
+	}
+	cast(t.Churners, "a passing client", stay, &t.Churned, t.churn)
+	cast(t.SlowReaders, "a slow reader", time.Second/2, &t.CutOff, t.stall)
+	for _, o := range offences {
+		cast(1, "a client that sent "+o.name, time.Second, &t.Refused, o.commit)
+	}
+	return actors.Wait()
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// visit is one connection. It is closed when its context ends.
+type visit struct {
+	ctx    context.Context
+	number int
+	port   int
+	conn   *net.TCPConn
+	input  *bufio.Reader
+}
+
+func (t *Troupe) visit(ctx context.Context, play func(*visit) error) error {
+	number := int(t.visits.Add(1))
+	// Sources vary, so that sockets in TIME_WAIT never use up the ports.
+	conn, err := net.DialTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 2, byte(1+number%250))}, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: t.Port})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if err := conn.SetDeadline(time.Now().Add(visitLimit)); err != nil {
+		return err
+	}
+	return play(&visit{ctx, number, t.Port, conn, bufio.NewReader(conn)})
+}
+
+func (v *visit) write(p []byte) error {
+	_, err := v.conn.Write(p)
+	return err
+}
+
+func (v *visit) upgrade() error {
+	if err := v.write(load.UpgradeRequest("/ws", v.port, "")); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(v.input, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusSwitchingProtocols {
+		return fmt.Errorf("upgrade refused: %s", response.Status)
+	}
+	return nil
+}
+
+// enter upgrades, greets as a new user and joins rooms.
+func (v *visit) enter(rooms ...string) error {
+	if err := v.upgrade(); err != nil {
+		return err
+	}
+	requests := text(`{"id":1,"op":"hello","user":"visitor%d"}`, v.number)
+	for _, room := range rooms {
+		requests = append(requests, text(`{"id":2,"op":"join","room":%q}`, room)...)
+	}
+	if err := v.write(requests); err != nil {
+		return err
+	}
+	for range 1 + len(rooms) {
+		if err := v.awaitReply("ok"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func text(format string, args ...any) []byte {
+	return load.AppendFrame(nil, ws.OpText, fmt.Appendf(nil, format, args...))
+}

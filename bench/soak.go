@@ -1,0 +1,195 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/roomcast/roomcast/bench/internal/load"
+	"github.com/roomcast/roomcast/bench/internal/nuisance"
+	"github.com/roomcast/roomcast/bench/internal/report"
+	"github.com/roomcast/roomcast/bench/internal/stage"
+	"github.com/roomcast/roomcast/poller"
+)
+
+type soakCommand struct {
+	Duration    time.Duration `help:"Time under load. The first tenth is for settling." default:"20m"`
+	Connections int           `help:"Well-behaved connections, in rooms of ten." default:"10000"`
+	Rate        int           `help:"Messages that they publish a second." default:"500"`
+	MemoryCap   int64         `help:"MiB that the gateway may have resident at any moment." default:"512"`
+	IOModel     poller.Model  `help:"I/O model of the gateway." name:"io-model" default:"reactors"`
+}
+
+const (
+	// The firehose is the room that slow readers stall in. Ten good members read it too.
+	firehose        = "firehose"
+	firehosePayload = 56 << 10
+	firehosePeriod  = 20 * time.Millisecond
+
+	churners, slowReaders = 50, 40
+	// calmLimit is how long the gateway has to let go of the visitors.
+	calmLimit      = 30 * time.Second
+	progressPeriod = 30 * time.Second
+	quickSoak      = 2 * time.Second
+)
+
+func (s *soakCommand) Validate() error {
+	if s.Duration <= 0 || s.Connections < 10 || s.Rate < 50 || s.Rate > 100_000 || s.MemoryCap < 1 {
+		return errors.New("--duration and --memory-cap must be positive, --connections at least 10, and --rate from 50 to 100000")
+	}
+	return nil
+}
+
+// gateway keeps a short history, so that the store stops growing while it settles.
+func (s *soakCommand) gateway() stage.Gateway {
+	return stage.Gateway{
+		Model: string(s.IOModel), History: true,
+		Args:   []string{"--history-ttl", "1m", "--max-buffered", "32MiB"},
+		Env:    []string{fmt.Sprint("GOMEMLIMIT=", s.MemoryCap*mebibyte*8/10)},
+		Config: fmt.Sprintf("[[rooms]]\nmatch = %q\nhistory = false\n", firehose),
+	}
+}
+
+func (s *soakCommand) Run(b *bench) error {
+	if b.quick {
+		s.Duration, s.Connections = quickSoak, max(s.Connections, 10*quickDivisor)
+	}
+	crowd := b.roomsOfTen(s.Connections)
+	if err := b.checkDescriptors(crowd.Conns); err != nil {
+		return err
+	}
+	launch, err := s.gateway().Prepare(b.ctx, b.tools)
+	if err != nil {
+		return err
+	}
+	server, err := launch.Start(b.ctx, b.cores)
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	client, err := load.New(b.ctx, server.Target, false)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	client.Seat(crowd)
+	run := &soaking{
+		soakCommand: s, bench: b, server: server, client: client, firehose: client.AddRoom(firehose, 0, 10),
+		troupe: &nuisance.Troupe{Port: server.Target.Ports[0], Churners: churners, Rooms: crowd.Rooms, SlowReaders: slowReaders, Firehose: firehose},
+	}
+	return server.Explain(run.soak(crowd))
+}
+
+// soaking is one run of the command.
+type soaking struct {
+	*soakCommand
+	*bench
+	server   *stage.Running
+	client   *load.Client
+	firehose *load.Room
+	troupe   *nuisance.Troupe
+	started  time.Time
+}
+
+func (s *soaking) soak(crowd load.Crowd) error {
+	s.sayf("connecting %s", report.Count(crowd.Conns))
+	if err := s.client.Connect(true); err != nil {
+		return err
+	}
+	s.started = time.Now()
+	alone := float64(s.server.Descriptors())
+	if err := s.underLoad(s.Duration / 10); err != nil {
+		return err
+	}
+	settled, err := s.calm(func(u usage) bool { return u.descriptors <= alone+storeDescriptors })
+	if err != nil {
+		return err
+	}
+	s.sayf("settled: %s", settled)
+	if err := s.underLoad(s.Duration - s.Duration/10); err != nil {
+		return err
+	}
+	ended, err := s.calm(func(u usage) bool { return u.within(settled.allowance()) == nil })
+	if err != nil {
+		return err
+	}
+	s.print(crowd, settled, ended)
+	return cmp.Or(ended.within(settled.allowance()), s.checkCap())
+}
+
+// underLoad has the crowd talk among the nuisances for d, and on until each
+// kind of nuisance has been seen off at least once.
+func (s *soaking) underLoad(d time.Duration) error {
+	ctx, stop := context.WithCancel(s.ctx)
+	defer stop()
+	played := make(chan error, 1)
+	go func() {
+		played <- s.troupe.Run(ctx)
+		stop()
+	}()
+	t := s.troupe
+	churned, cutOff, refused := t.Churned.Load(), t.CutOff.Load(), t.Refused.Load()
+	allSeen := func() bool {
+		return t.Churned.Load() > churned && t.CutOff.Load() > cutOff && t.Refused.Load() > refused
+	}
+
+	var err error
+	end, shown := time.Now().Add(d), time.Now()
+	for err == nil && ctx.Err() == nil && (time.Now().Before(end) || !allSeen()) {
+		s.client.Publish(s.firehose, 1, firehosePayload)
+		t.Poured.Add(firehosePayload)
+		err = cmp.Or(s.client.Pace(load.Traffic{Payload: usualPayload, Rate: s.Rate}, firehosePeriod), s.checkCap())
+		if time.Since(shown) > progressPeriod {
+			shown = time.Now()
+			s.sayf("%s: %s deliveries, %d MiB resident; %s visits, %s slow readers cut off, %s malformed clients refused",
+				time.Since(s.started).Round(time.Second), report.Count(s.client.Delivered()), s.server.Memory()/mebibyte,
+				report.Count(int(t.Churned.Load())), report.Count(int(t.CutOff.Load())), report.Count(int(t.Refused.Load())))
+		}
+	}
+	stop()
+	if err := cmp.Or(err, <-played); err != nil {
+		return err
+	}
+	return cmp.Or(s.client.Drain(), s.client.Linger())
+}
+
+func (s *soaking) checkCap() error {
+	if peak := s.server.PeakMemory(); peak > s.MemoryCap*mebibyte {
+		return fmt.Errorf("the gateway had %d MiB resident, over the cap of %d", peak/mebibyte, s.MemoryCap)
+	}
+	return nil
+}
+
+// calm returns the first reading that is good enough, or else the last.
+func (s *soaking) calm(good func(usage) bool) (usage, error) {
+	for deadline := time.Now().Add(calmLimit); ; {
+		if err := s.client.Serve(time.Second / 2); err != nil {
+			return usage{}, err
+		}
+		if u, err := readUsage(s.ctx, s.server); err != nil || good(u) || time.Now().After(deadline) {
+			return u, err
+		}
+	}
+}
+
+func (s *soaking) print(crowd load.Crowd, settled, ended usage) {
+	events := report.Table{
+		Title:  fmt.Sprintf("Soak: %s connections for %s on %s", report.Count(crowd.Conns), time.Since(s.started).Round(time.Second), s.IOModel),
+		Labels: 1, Rows: [][]string{{"Measure", "Value"}},
+	}
+	events.Add("Deliveries checked", report.Count(s.client.Delivered()))
+	events.Add("Passing clients served", report.Count(int(s.troupe.Churned.Load())))
+	events.Add("Slow readers cut off", report.Count(int(s.troupe.CutOff.Load())))
+	events.Add("Malformed clients refused", report.Count(int(s.troupe.Refused.Load())))
+	events.Add(fmt.Sprintf("Peak resident MiB (cap %d)", s.MemoryCap), report.Figure(float64(s.server.PeakMemory())/mebibyte))
+	events.Print(s.out)
+
+	levels := report.Table{Title: "At rest", Labels: 1, Rows: [][]string{{"Measure", "Settled", "At the end", "Allowed"}}}
+	for i, level := range settled.levels() {
+		levels.Add(level.name, level.text(), ended.levels()[i].text(), settled.allowance().levels()[i].text())
+	}
+	levels.Print(s.out)
+	fmt.Fprintf(s.out, "%s.\n", s.setting())
+}
