@@ -104,7 +104,7 @@ groups:
           summary: "{{ $labels.instance }} is near its descriptor limit"
 
       - alert: RoomcastAuthHookFailing
-        expr: rate(roomcast_auth_hook_calls_total{result="unavailable"}[5m]) > 0.1
+        expr: rate(roomcast_auth_hook_calls_total{result="failed"}[5m]) > 0.1
         for: 5m
         labels: {severity: critical}
         annotations:
