@@ -97,6 +97,9 @@ func (h *Hub) RemoveMember(ctx context.Context, room, user string) (Outcome, err
 }
 
 func (h *Hub) seatHere(ctx context.Context, order seatOrder) (seated int, err error) {
+	if order.Remove && h.opts.Removed != nil {
+		h.opts.Removed(order.User, order.Room)
+	}
 	clients := h.clients.of(order.User)
 	if order.Remove {
 		return h.visit(ctx, clients, func(c *Client) bool { return c.Remove(order.Room, "removed") })

@@ -159,6 +159,6 @@ func (h *Hub) store(p Publication, m bus.Message, scope string, began time.Time,
 			done(e.Cursor, nil)
 			return
 		}
-		h.opts.Stored(e, scope != backendScope, time.Since(began), func() { done(e.Cursor, nil) })
+		h.opts.Stored(e, scope != backendScope, time.Since(began), func(err error) { done(e.Cursor, err) })
 	})
 }

@@ -44,18 +44,15 @@ func (a *Audience) UnmarshalText(text []byte) error {
 
 // Rule is one [[rooms]] table of the configuration file.
 type Rule struct {
-	Match names.Pattern `toml:"match"`
-	Read  Audience      `toml:"read"`
-	Write Audience      `toml:"write"`
-	// These are on unless they are set.
-	History  *bool `toml:"history"`
-	Presence *bool `toml:"presence"`
+	Match             names.Pattern
+	Read, Write       Audience
+	History, Presence bool
 }
 
 // Check says what is wrong with the rule.
 func (r Rule) Check() error {
 	if err := r.Match.Check(); err != nil {
-		return fmt.Errorf("match: %w", err)
+		return fmt.Errorf(`key "match": %w`, err)
 	}
 	if r.admits(Owner) && !strings.HasSuffix(string(r.Match), "*") {
 		return fmt.Errorf(`"owner" needs a * in match to stand for the user id, and %q has none`, r.Match)
@@ -78,13 +75,13 @@ func (rs Rules) find(room string) (rule Rule, rest string) {
 			return r, rest
 		}
 	}
-	return Rule{}, ""
+	return Rule{History: true, Presence: true}, ""
 }
 
 // Policy says how a room is kept.
 func (rs Rules) Policy(room string) rooms.Policy {
 	r, _ := rs.find(room)
-	return rooms.Policy{History: r.History == nil || *r.History, Presence: r.Presence == nil || *r.Presence}
+	return rooms.Policy{History: r.History, Presence: r.Presence}
 }
 
 // Name reports whether some rule names an audience.

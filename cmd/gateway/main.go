@@ -1,0 +1,70 @@
+// Command gateway is Roomcast: a WebSocket chat and push gateway. This package
+// only reads the command line and wires the others together.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/roomcast/roomcast/internal/config"
+)
+
+type commands struct {
+	Serve   serveCommand   `cmd:"" help:"Run the gateway."`
+	Token   tokenCommand   `cmd:"" help:"Print a client's token."`
+	Check   checkCommand   `cmd:"" help:"Validate the configuration and exit."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+func main() {
+	sources := new(config.Sources)
+	parser := kong.Must(new(commands), kong.Name("gateway"), kong.Resolvers(sources),
+		kong.Description("Roomcast, a WebSocket chat and push gateway. To try it: gateway serve --dev"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}))
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err == nil {
+		err = command.Run(sources)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "gateway:", err)
+		os.Exit(1)
+	}
+}
+
+type checkCommand struct{ config.Settings }
+
+func (c *checkCommand) Run(sources *config.Sources) error {
+	if err := c.Complete(sources); err != nil {
+		return err
+	}
+	for _, warning := range c.Warnings {
+		fmt.Fprintln(os.Stderr, "warning:", warning)
+	}
+	fmt.Printf("The configuration is valid. Room rules: %d.\n", len(c.Rules.List))
+	return nil
+}
+
+// stamp is the version of a release archive, set by the linker.
+var stamp string
+
+func version() string {
+	if info, known := debug.ReadBuildInfo(); stamp == "" && known {
+		return info.Main.Version
+	}
+	return stamp
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	fmt.Printf("roomcast %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return nil
+}

@@ -1,0 +1,155 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	"github.com/alecthomas/kong"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/roomcast/roomcast/internal/access"
+	"github.com/roomcast/roomcast/internal/names"
+)
+
+const rulesKey = "rooms"
+
+// file is the TOML file, with its keys in lower case.
+type file struct {
+	path   string
+	values map[string]any
+	rules  []access.Rule
+}
+
+func readText(path string) (string, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(raw))
+	return text, err
+}
+
+func readFile(path string, flags map[string]*kong.Flag) (*file, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	f := &file{path: path}
+	if err := f.parse(text, flags); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return f, nil
+}
+
+func (f *file) parse(text string, flags map[string]*kong.Flag) (err error) {
+	var table map[string]any
+	if _, err = toml.Decode(text, &table); err != nil {
+		return syntaxError(err, flags)
+	}
+	if f.values, err = foldKeys(table); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(f.values)) {
+		switch dashed := strings.ReplaceAll(key, "_", "-"); {
+		case key == rulesKey:
+			f.rules, err = parseRules(f.values[key], flags)
+		case key == "config":
+			err = errors.New(`key "config": one file cannot name another`)
+		case flags[key] == nil && flags[dashed] != nil:
+			err = fmt.Errorf("unknown key %q; did you mean %q?", key, dashed)
+		case flags[key] == nil:
+			err = fmt.Errorf("unknown key %q", key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// syntaxError withholds the parser's message where it might quote a secret.
+func syntaxError(err error, flags map[string]*kong.Flag) error {
+	syntax, ok := errors.AsType[toml.ParseError](err)
+	switch flag := flags[strings.ToLower(syntax.LastKey)]; {
+	case !ok:
+		return err
+	case flag != nil && flag.Tag.Has("secret"):
+		return fmt.Errorf("line %d, key %q: give it once, with its value in straight quotes", syntax.Position.Line, syntax.LastKey)
+	case syntax.LastKey != "":
+		return fmt.Errorf("line %d, key %q: %s", syntax.Position.Line, syntax.LastKey, syntax.Message)
+	}
+	return fmt.Errorf("line %d: %s", syntax.Position.Line, syntax.Message)
+}
+
+func foldKeys(table map[string]any) (map[string]any, error) {
+	folded := make(map[string]any, len(table))
+	for key, value := range table {
+		key = strings.ToLower(strings.TrimSpace(key))
+		if _, twice := folded[key]; twice {
+			return nil, fmt.Errorf("key %q is given twice", key)
+		}
+		folded[key] = value
+	}
+	return folded, nil
+}
+
+func parseRules(value any, flags map[string]*kong.Flag) (rules []access.Rule, err error) {
+	tables, ok := value.([]map[string]any)
+	if inline, isList := value.([]any); isList {
+		tables, ok = make([]map[string]any, len(inline)), true
+		for i := 0; i < len(inline) && ok; i++ {
+			tables[i], ok = inline[i].(map[string]any)
+		}
+	}
+	if !ok {
+		return nil, fmt.Errorf("key %q: each rule starts with [[rooms]], in double brackets", rulesKey)
+	}
+	rules = make([]access.Rule, len(tables))
+	for i, table := range tables {
+		if rules[i], err = parseRule(table, flags); err != nil {
+			return nil, fmt.Errorf("[[rooms]] number %d: %w", i+1, err)
+		}
+	}
+	return rules, nil
+}
+
+func parseRule(table map[string]any, flags map[string]*kong.Flag) (rule access.Rule, err error) {
+	if table, err = foldKeys(table); err != nil {
+		return rule, err
+	}
+	audiences := map[string]*access.Audience{"read": &rule.Read, "write": &rule.Write}
+	switches := map[string]*bool{"history": &rule.History, "presence": &rule.Presence}
+	rule.History, rule.Presence = true, true
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		text, isText := table[key].(string)
+		on, isBool := table[key].(bool)
+		switch {
+		case switches[key] != nil && isBool:
+			*switches[key] = on
+		case switches[key] != nil:
+			err = errors.New("it must be true or false, without quotes")
+		case audiences[key] != nil && isText:
+			err = audiences[key].UnmarshalText([]byte(text))
+		case key == "match" && isText && text != strings.TrimSpace(text):
+			err = fmt.Errorf("%q starts or ends with a space, which would be part of the name", text)
+		case key == "match" && isText:
+			rule.Match = names.Pattern(text)
+		case key == "match" || audiences[key] != nil:
+			err = errors.New("it must be one string, in quotes")
+		case flags[key] != nil:
+			err = errors.New("this is not part of a rule; put it above the first [[rooms]]")
+		default:
+			return rule, fmt.Errorf("unknown key %q", key)
+		}
+		if err != nil {
+			return rule, fmt.Errorf("key %q: %w", key, err)
+		}
+	}
+	return rule, rule.Check()
+}

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+// Sources gives kong a value for each setting that has no flag: its variable,
+// or else its key in the file. It remembers which, so that a message can point
+// to the right place.
+type Sources struct {
+	file    *file
+	origins map[string]string // by flag
+	err     error
+}
+
+// Variable returns the name of a flag's environment variable.
+func Variable(flag string) string {
+	return "GATEWAY_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// Flags returns the flags of [Settings] by name.
+func Flags() map[string]*kong.Flag {
+	flags := map[string]*kong.Flag{}
+	for _, flag := range kong.Must(new(Settings), kong.NoDefaultHelp()).Model.Flags {
+		flags[flag.Name] = flag
+	}
+	return flags
+}
+
+// Validate is part of kong.Resolver.
+func (*Sources) Validate(*kong.Application) error { return nil }
+
+// Resolve keeps its first error for Complete, since kong would blame the flag.
+func (s *Sources) Resolve(ctx *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+	if flag.Group == nil || s.err != nil {
+		return nil, nil
+	}
+	if s.origins == nil {
+		s.origins = map[string]string{}
+		if path := configPath(ctx); path != "" {
+			if s.file, s.err = readFile(path, Flags()); s.err != nil {
+				return nil, nil
+			}
+		}
+	}
+	var value any
+	if text := strings.TrimSpace(os.Getenv(Variable(flag.Name))); text != "" {
+		value, s.origins[flag.Name] = text, Variable(flag.Name)
+	} else if s.file != nil && s.file.values[flag.Name] != nil {
+		value, s.origins[flag.Name] = s.file.values[flag.Name], fmt.Sprintf("%s: key %q", s.file.path, flag.Name)
+	} else {
+		return nil, nil
+	}
+	value, err := asTyped(value, flag)
+	if err == nil {
+		trial := reflect.New(flag.Target.Type()).Elem()
+		err = flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: kong.Scan().PushTyped(value, kong.FlagValueToken)}, trial)
+	}
+	if err != nil {
+		s.err = fmt.Errorf("%s: %w", s.origins[flag.Name], err)
+		return nil, nil
+	}
+	return value, nil
+}
+
+func configPath(ctx *kong.Context) string {
+	for _, step := range ctx.Path {
+		if step.Flag != nil && step.Flag.Name == "config" && !step.Resolved {
+			return ctx.FlagValue(step.Flag).(string)
+		}
+	}
+	return strings.TrimSpace(os.Getenv(Variable("config")))
+}
+
+// asTyped turns a TOML value into what would be typed after the flag. kong would
+// take a bare number for nanoseconds, and round a fraction.
+func asTyped(value any, flag *kong.Flag) (any, error) {
+	switch value := value.(type) {
+	case string, int64, float64, bool:
+		return strings.TrimSpace(fmt.Sprint(value)), nil
+	case []any:
+		if !flag.IsSlice() {
+			return nil, errors.New("it takes one value, not a list")
+		}
+		for _, item := range value {
+			if _, isText := item.(string); !isText {
+				return nil, errors.New("each item of the list must be in quotes")
+			}
+		}
+		return value, nil
+	}
+	return nil, errors.New("it must be a string, a number, true or false")
+}
+
+// name says where a setting came from, or would most simply be given.
+func (s *Sources) name(flag string) string {
+	if origin := s.origins[flag]; origin != "" {
+		return origin
+	}
+	return "--" + flag
+}
+
+// refuse keeps the first fault that is found.
+func (s *Sources) refuse(flag, format string, args ...any) {
+	if s.err == nil {
+		s.err = fmt.Errorf("%s: %s", s.name(flag), fmt.Sprintf(format, args...))
+	}
+}
+
+// secret settles a value that may come from the file named by flag-file instead.
+func (s *Sources) secret(flag string, value *string, path string) {
+	if path != "" && *value != "" {
+		s.refuse(flag+"-file", "%s is set too; give one of them", s.name(flag))
+	} else if path != "" {
+		*value = s.readSecret(flag+"-file", path)
+	}
+	*value = strings.TrimSpace(*value)
+}
+
+func (s *Sources) readSecret(flag, path string) string {
+	text, err := readText(path)
+	if err != nil {
+		s.refuse(flag, "%v", err)
+	} else if strings.TrimSpace(text) == "" {
+		s.refuse(flag, "%s is empty", path)
+	}
+	return text
+}

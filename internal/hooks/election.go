@@ -1,0 +1,48 @@
+package hooks
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/roomcast/roomcast/rooms"
+)
+
+// standForAnnouncer makes this node the announcer whenever it is the oldest that
+// is alive. Two may think so for a moment; only one that reaches the store can
+// act, and the worst that two can do is to tell of something twice.
+func (w *Webhooks) standForAnnouncer(ctx context.Context, hub *rooms.Hub, grace time.Duration) {
+	own := fmt.Sprintf("%016x-%016x", time.Now().UnixNano(), w.bus.ID())
+	hub.Stand(own)
+	var mu sync.Mutex
+	candidates := map[string]struct{}{own: {}}
+	stop, err := hub.Follow(ctx, rooms.Candidates, func(name string, present bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if present {
+			candidates[name] = struct{}{}
+		} else {
+			delete(candidates, name)
+		}
+	})
+	if err != nil {
+		return // ctx has ended
+	}
+	defer stop()
+	elected := func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Min(slices.Collect(maps.Keys(candidates))) == own
+	}
+	for ctx.Err() == nil {
+		if elected() {
+			if err := w.announce(ctx, hub, grace, elected); err != nil && ctx.Err() == nil {
+				w.log.Debug("stopped announcing users and rooms for now", "cause", err)
+			}
+		}
+		sleep(ctx, announceInterval)
+	}
+}

@@ -1,0 +1,84 @@
+// Package hooks calls the application's backend: the auth hook, which decides
+// on a request, and webhooks, which tell of events. Loops only leave a note
+// here; every call is made on a goroutine of this package.
+package hooks
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+)
+
+// maxAnswer is how much of the backend's answer is read.
+const maxAnswer = 64 << 10
+
+// CheckSecret says what keeps a secret from signing calls. It does not quote it.
+func CheckSecret(secret string) error {
+	switch _, err := standardwebhooks.NewWebhook(secret); {
+	case secret == "":
+		return errors.New("it is needed to sign calls to the backend")
+	case err != nil:
+		return errors.New("Standard Webhooks libraries expect a key in base64, with or without whsec_ before it") //nolint:staticcheck // a proper name
+	}
+	return nil
+}
+
+// endpoint is one of the backend's URLs.
+type endpoint struct {
+	url    string
+	signer *standardwebhooks.Webhook
+	client *http.Client
+}
+
+func newEndpoint(address, secret string, connections int) (endpoint, error) {
+	signer, err := standardwebhooks.NewWebhook(secret)
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = connections
+	// A redirect could take a signed request to somebody else.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return endpoint{address, signer, &http.Client{Transport: transport, CheckRedirect: stay}}, err
+}
+
+// post returns errors without the URL, which may hold a secret.
+func (e endpoint) post(ctx context.Context, id string, body []byte) (status int, answer []byte, err error) {
+	defer func() {
+		if withURL, ok := errors.AsType[*url.Error](err); ok {
+			err = withURL.Err
+		}
+	}()
+	now := time.Now()
+	signature, err := e.signer.Sign(id, now, body)
+	if err != nil {
+		return 0, nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body))
+	if err != nil {
+		return 0, nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "Roomcast")
+	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
+	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	// This is not sent. It lets net/http try again when the backend has just closed an idle connection.
+	request.Header["Idempotency-Key"] = nil
+	response, err := e.client.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	answer, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	return response.StatusCode, answer, err
+}
+
+func unexpected(status int) error {
+	return fmt.Errorf("it answered %d %s", status, http.StatusText(status))
+}

@@ -1,0 +1,202 @@
+package hooks
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/roomcast/roomcast/internal/access"
+	"github.com/roomcast/roomcast/rooms"
+)
+
+const (
+	// askTimeout includes the wait for one of the maxAsking turns.
+	askTimeout = 3 * time.Second
+	maxAsking  = 64
+	// maxQuestions may be open. Further ones are unavailable at once.
+	maxQuestions = 4096
+
+	maxVerdicts = 50_000
+	allowedFor  = 5 * time.Second
+	deniedFor   = time.Second
+)
+
+var errNoVerdict = rooms.Unavailable.Errorf("the application's backend did not say whether this is allowed")
+
+// Options says where the backend is.
+type Options struct {
+	URL, Secret string
+	Metrics     prometheus.Registerer
+	Logger      *slog.Logger
+}
+
+type question struct {
+	Action access.Action `json:"action"`
+	User   string        `json:"user"`
+	Room   string        `json:"room"`
+}
+
+type verdict struct {
+	err   error
+	until time.Time
+}
+
+// inquiry is an open question, shared by all who ask it meanwhile.
+type inquiry struct {
+	waiting []func(error)
+	// outdated is set if the user was removed after the backend was asked.
+	outdated bool
+}
+
+// Gatekeeper asks the auth hook. Any goroutine may call its methods.
+type Gatekeeper struct {
+	endpoint endpoint
+	log      *slog.Logger
+	calls    *prometheus.CounterVec
+	turns    *semaphore.Weighted
+	complain rate.Sometimes
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+
+	// Answers are given under the lock, so none that Forget has outdated comes after it.
+	mu        sync.Mutex
+	verdicts  *simplelru.LRU[question, verdict]
+	inquiries map[question]*inquiry
+}
+
+// NewGatekeeper returns a gatekeeper, which must be closed.
+func NewGatekeeper(opts Options) (g *Gatekeeper, err error) {
+	g = &Gatekeeper{
+		log: opts.Logger, turns: semaphore.NewWeighted(maxAsking), inquiries: map[question]*inquiry{},
+		complain: rate.Sometimes{Interval: 10 * time.Second},
+		calls:    results(opts.Metrics, "roomcast_auth_hook_calls_total", "Questions for the auth hook.", "allowed", "denied", "failed"),
+	}
+	if g.endpoint, err = newEndpoint(opts.URL, opts.Secret, maxAsking); err != nil {
+		return nil, err
+	}
+	if g.verdicts, err = simplelru.NewLRU[question, verdict](maxVerdicts, nil); err != nil {
+		return nil, err
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g, nil
+}
+
+// results returns a counter whose series start at zero.
+func results(registry prometheus.Registerer, name, help string, values ...string) *prometheus.CounterVec {
+	counter := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"result"})
+	for _, value := range values {
+		counter.WithLabelValues(value)
+	}
+	return counter
+}
+
+// Close fails the questions that are open. None may be asked afterwards.
+func (g *Gatekeeper) Close() {
+	g.cancel()
+	g.running.Wait()
+	g.endpoint.client.CloseIdleConnections()
+}
+
+// Ask calls done with nil if the backend allows it, perhaps before it returns.
+// done must neither wait nor call the gatekeeper.
+func (g *Gatekeeper) Ask(action access.Action, user, room string, done func(error)) {
+	q := question{action, user, room}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch v, known := g.verdicts.Get(q); {
+	case known && time.Now().Before(v.until):
+		done(v.err)
+	case g.inquiries[q] != nil:
+		g.inquiries[q].waiting = append(g.inquiries[q].waiting, done)
+	case len(g.inquiries) >= maxQuestions:
+		g.calls.WithLabelValues("failed").Inc()
+		done(errNoVerdict)
+	default:
+		g.inquiries[q] = &inquiry{waiting: []func(error){done}}
+		g.running.Go(func() { g.inquire(q) })
+	}
+}
+
+// Forget drops what the backend has said of a user in a room, or is about to say.
+func (g *Gatekeeper) Forget(user, room string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, action := range []access.Action{access.Read, access.Write} {
+		q := question{action, user, room}
+		if g.verdicts.Remove(q); g.inquiries[q] != nil {
+			g.inquiries[q].outdated = true
+		}
+	}
+}
+
+func (g *Gatekeeper) inquire(q question) {
+	ctx, cancel := context.WithTimeout(g.ctx, askTimeout)
+	defer cancel()
+	for !g.conclude(q, g.judge(ctx, q)) {
+		continue
+	}
+}
+
+// conclude reports false if the backend has to be asked again.
+func (g *Gatekeeper) conclude(q question, v verdict) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	open := g.inquiries[q]
+	if open.outdated && v.err == nil {
+		open.outdated = false
+		return false
+	}
+	delete(g.inquiries, q)
+	g.verdicts.Add(q, v)
+	for _, done := range open.waiting {
+		done(v.err)
+	}
+	return true
+}
+
+func (g *Gatekeeper) judge(ctx context.Context, q question) verdict {
+	switch allowed, err := g.call(ctx, q); {
+	case err != nil:
+		g.calls.WithLabelValues("failed").Inc()
+		g.complain.Do(func() { g.log.Error("the auth hook failed", "cause", err) })
+		return verdict{err: errNoVerdict}
+	case allowed:
+		g.calls.WithLabelValues("allowed").Inc()
+		return verdict{until: time.Now().Add(allowedFor)}
+	}
+	g.calls.WithLabelValues("denied").Inc()
+	return verdict{rooms.Forbidden.Errorf("the application does not let this user %s in room %q", q.Action, q.Room), time.Now().Add(deniedFor)}
+}
+
+func (g *Gatekeeper) call(ctx context.Context, q question) (allowed bool, err error) {
+	if err := g.turns.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer g.turns.Release(1)
+	body, _ := json.Marshal(q) // strings cannot fail
+	status, answer, err := g.endpoint.post(ctx, "msg_"+rand.Text(), body)
+	var decision struct{ Allow *bool }
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return false, nil
+	case err != nil:
+		return false, err
+	case status != http.StatusOK:
+		return false, unexpected(status)
+	case json.Unmarshal(answer, &decision) != nil || decision.Allow == nil:
+		return false, errors.New(`its answer is neither {"allow":true} nor {"allow":false}`)
+	}
+	return *decision.Allow, nil
+}

@@ -1,0 +1,184 @@
+package hooks
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/rooms"
+)
+
+const (
+	userOnline       = "user.online"
+	userOffline      = "user.offline"
+	roomOccupied     = "room.occupied"
+	roomVacated      = "room.vacated"
+	messagePublished = "message.published"
+)
+
+// EventTypes lists what webhooks can tell of.
+func EventTypes() []string {
+	return []string{userOnline, userOffline, roomOccupied, roomVacated, messagePublished}
+}
+
+const (
+	// deliverTimeout is the most that bus.Work allows a job.
+	deliverTimeout = 5 * time.Second
+	maxDelivering  = 16
+	// The wait between attempts doubles from firstRetry to lastRetry.
+	firstRetry  = time.Second
+	lastRetry   = 30 * time.Second
+	giveUpAfter = 24 * time.Hour
+)
+
+// job is a webhook in the queue, and so a stored format.
+type job struct {
+	ID string `json:"id"`
+	// Time is the event's, in Unix milliseconds.
+	Time int64  `json:"time"`
+	Type string `json:"type"`
+	// Data is JSON, kept as bytes so that no encoder rewrites a message.
+	Data []byte `json:"data"`
+}
+
+func (j job) body() []byte {
+	timestamp := time.UnixMilli(j.Time).UTC().Format("2006-01-02T15:04:05.000Z")
+	return fmt.Appendf(nil, `{"type":%q,"timestamp":%q,"data":%s}`, j.Type, timestamp, j.Data)
+}
+
+// Webhooks queues events in the store, from which any node delivers them.
+type Webhooks struct {
+	bus      *bus.Bus
+	endpoint endpoint
+	types    []string
+	log      *slog.Logger
+
+	attempts              *prometheus.CounterVec
+	dropped               prometheus.Counter
+	backlog               prometheus.Gauge
+	complainOf, mournDrop rate.Sometimes
+}
+
+// NewWebhooks sends the events of some types. The bus needs its option Jobs.
+func NewWebhooks(opts Options, b *bus.Bus, types []string) (*Webhooks, error) {
+	to, err := newEndpoint(opts.URL, opts.Secret, maxDelivering)
+	metrics := promauto.With(opts.Metrics)
+	return &Webhooks{
+		bus: b, endpoint: to, types: types, log: opts.Logger,
+		attempts:   results(opts.Metrics, "roomcast_webhook_attempts_total", "Attempts to deliver a webhook.", "delivered", "failed"),
+		dropped:    metrics.NewCounter(prometheus.CounterOpts{Name: "roomcast_webhooks_dropped_total", Help: "Webhooks given up, for a full queue or for their age."}),
+		backlog:    metrics.NewGauge(prometheus.GaugeOpts{Name: "roomcast_webhook_backlog", Help: "Webhooks that the cluster has yet to deliver."}),
+		complainOf: rate.Sometimes{Interval: 10 * time.Second}, mournDrop: rate.Sometimes{Interval: 10 * time.Second},
+	}, err
+}
+
+func (w *Webhooks) wants(types ...string) bool {
+	return slices.ContainsFunc(types, func(t string) bool { return slices.Contains(w.types, t) })
+}
+
+// NeedsCensus says whether the hub needs its option Census.
+func (w *Webhooks) NeedsCensus() bool {
+	return w.wants(userOnline, userOffline, roomOccupied, roomVacated)
+}
+
+// Run delivers webhooks until ctx ends. The hub must be prepared. A user or room
+// counts as gone once it has been for the time of grace.
+func (w *Webhooks) Run(ctx context.Context, hub *rooms.Hub, grace time.Duration) {
+	defer w.endpoint.client.CloseIdleConnections()
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { w.bus.Work(ctx, maxDelivering, w.deliver) })
+	if w.NeedsCensus() {
+		running.Go(func() { w.standForAnnouncer(ctx, hub, grace) })
+	}
+	for sleep(ctx, 2*time.Second) {
+		if count, err := w.bus.Backlog(ctx); err == nil {
+			w.backlog.Set(float64(count))
+		}
+	}
+}
+
+// Published queues the webhook for a client's stored message, and never waits.
+// Its publisher is answered after that, so one that was acknowledged has its
+// webhook. A retry under the same key gets the same cursor, and so the same id.
+func (w *Webhooks) Published(m *rooms.Event, done func(error)) {
+	if !w.wants(messagePublished) {
+		done(nil)
+		return
+	}
+	fields, _ := json.Marshal(map[string]any{"room": m.Room, "user": m.User, "cursor": m.Cursor, "ts": m.Time})
+	data := fmt.Appendf(fields[:len(fields)-1], `,"data":%s}`, m.Data)
+	id := sha256.Sum256([]byte(m.Room + "\x00" + m.Cursor))
+	w.enqueue(job{fmt.Sprintf("msg_%x", id[:16]), m.Time, messagePublished, data}, done)
+}
+
+// enqueue drops a job that the queue has no room for, so that a backend that is
+// down never stops the chat.
+func (w *Webhooks) enqueue(j job, done func(error)) {
+	finish := func(err error) {
+		if errors.Is(err, bus.ErrFull) {
+			w.drop(j, "the queue is full")
+			err = nil
+		}
+		done(err)
+	}
+	encoded, _ := json.Marshal(j) // strings and bytes cannot fail
+	if err := w.bus.Enqueue(j.ID, encoded, finish); err != nil {
+		finish(err)
+	}
+}
+
+func (w *Webhooks) drop(j job, cause string) {
+	w.dropped.Inc()
+	w.mournDrop.Do(func() { w.log.Error("dropped a webhook", "type", j.Type, "id", j.ID, "cause", cause) })
+}
+
+func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) {
+	var j job
+	if err := json.Unmarshal(encoded, &j); err != nil {
+		w.drop(j, err.Error())
+		return 0
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), deliverTimeout)
+	defer cancel()
+	status, _, err := w.endpoint.post(ctx, j.ID, j.body())
+	if status/100 == 2 {
+		w.attempts.WithLabelValues("delivered").Inc()
+		return 0
+	}
+	if err == nil {
+		err = unexpected(status)
+	}
+	w.attempts.WithLabelValues("failed").Inc()
+	if time.Since(time.UnixMilli(j.Time)) > giveUpAfter {
+		w.drop(j, err.Error())
+		return 0
+	}
+	w.complainOf.Do(func() {
+		w.log.Warn("a webhook failed, and will be tried again", "type", j.Type, "id", j.ID, "cause", err)
+	})
+	wait := min(firstRetry<<min(attempt-1, 10), lastRetry)
+	return wait/2 + rand.N(wait/2)
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

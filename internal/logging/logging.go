@@ -1,0 +1,69 @@
+// Package logging keeps a slow terminal or a full pipe from stalling a loop:
+// log lines are queued, and one goroutine writes them.
+package logging
+
+import (
+	"bytes"
+	"io"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxLines may wait. Further ones are dropped and counted.
+	maxLines = 4096
+	// closeTime is how long Close waits for an output that takes nothing.
+	closeTime = 2 * time.Second
+)
+
+// Writer takes one line for each Write, as slog's handlers give them. Any
+// goroutine may call its methods.
+type Writer struct {
+	lines   chan []byte // nil ends them
+	stopped chan struct{}
+	dropped atomic.Uint64
+}
+
+// NewWriter returns a writer, which must be closed.
+func NewWriter(out io.Writer) *Writer {
+	w := &Writer{lines: make(chan []byte, maxLines), stopped: make(chan struct{})}
+	go func() {
+		defer close(w.stopped)
+		for line := <-w.lines; line != nil; line = <-w.lines {
+			if _, err := out.Write(line); err != nil {
+				w.dropped.Add(1)
+			}
+		}
+	}()
+	return w
+}
+
+// Write never waits and never fails.
+func (w *Writer) Write(line []byte) (int, error) {
+	if len(line) == 0 {
+		return 0, nil
+	}
+	select {
+	case w.lines <- bytes.Clone(line):
+	default:
+		w.dropped.Add(1)
+	}
+	return len(line), nil
+}
+
+// Dropped counts the lines that were not written.
+func (w *Writer) Dropped() uint64 { return w.dropped.Load() }
+
+// Close writes what is queued.
+func (w *Writer) Close() {
+	giveUp := time.After(closeTime)
+	for lines := w.lines; ; lines = nil {
+		select {
+		case lines <- nil:
+		case <-w.stopped:
+			return
+		case <-giveUp:
+			return
+		}
+	}
+}
