@@ -1,4 +1,5 @@
-// Roomcast's client. client.d.ts describes the API.
+// Roomcast's client (MIT licence). client.d.ts describes the API. A Link keeps the
+// socket, an Outbox the unanswered requests, and a Subscription each room's place.
 
 /** @import * as API from "./client.js" */
 /** @typedef {Record<string, any>} Frame */
@@ -161,7 +162,7 @@ class Link {
     this.#hangUp();
     for (const name of WAKE_EVENTS) globalThis.removeEventListener?.(name, this.#wake);
     this.#enter("closed");
-    if (error.closeCode) this.#events.emit("error", error);
+    if (error.code !== "unavailable") this.#events.emit("error", error);
   }
 
   /** @param {API.State} state */
@@ -190,6 +191,7 @@ class Link {
     try {
       const greeting = await this.#greeting();
       if (epoch !== this.#epoch) return;
+      /** @type {WebSocket} */
       const socket = (this.#socket = new (this.#options.WebSocket ?? WebSocket)(this.#url, "roomcast.v1"));
       socket.onerror = () => this.#drop();
       socket.onclose = ({ code, reason }) => this.#drop(code, reason);
@@ -216,6 +218,8 @@ class Link {
     if (reply.op === "error") {
       this.#refusal = reply;
       if (renewed) this.#renewIn(reply.retry_after_ms ?? backoff(2));
+      // No close follows a malformed hello, and no retry would mend it.
+      else if (reply.code === "bad_request") this.close(failure(reply.code, reply.message));
       return;
     }
     this.hello = reply;
@@ -278,7 +282,8 @@ class Link {
   };
 
   #drop(code = 0, reason = "") {
-    const { message = reason || `closed with code ${code}`, retry_after_ms: wait = 0 } = this.#refusal;
+    const refusal = this.#refusal;
+    const { message = reason || `closed with code ${code}`, retry_after_ms: wait = 0 } = refusal;
     // A fixed token that has expired can never work again.
     if ((code >= 4400 && code < 4500) || (code === 4002 && typeof this.#options.token !== "function")) {
       return this.close(failure(code > 4401 ? "forbidden" : "unauthorized", message, code));
@@ -288,6 +293,7 @@ class Link {
     this.#notBefore = now() + wait;
     this.#after(wait + backoff(this.#failures++), () => this.#open());
     this.#enter("reconnecting");
+    if (refusal.code) this.#events.emit("error", failure(refusal.code, message, code));
   }
 
   /** Returns a new epoch, by which late answers know that they are stale. */
@@ -568,7 +574,8 @@ class Subscription {
         this.#watching = !!asked.presence;
         if (!this.#live) this.seat(reply, asked);
         this.#changed = undefined;
-        if (this.#watching) this.#loadUsers().catch(() => {}); // the room's rule may hide them
+        if (this.#watching)
+          this.#loadUsers().catch(() => {}); // the room's rule may hide them
         else this.#users.clear();
         this.#sync();
       },
@@ -593,14 +600,15 @@ class Subscription {
     const held = [...this.#users].map(([user, info]) => ({ op: "online", room, user, info }));
     Object.assign(member, { admitted: true, held, cursor });
     const past = await (cursor && missing > 0 ? this.#upTo(cursor, missing).catch(() => [gap]) : []);
+    await member.resolve({ cursor, recovered }); // whoever awaits it may yet add listeners
     member.held = undefined;
-    member.resolve({ cursor, recovered });
     for (const push of [...(recovered === false ? [gap] : []), ...past, ...held]) this.#deliver(member, push);
   }
 
   /** History's bounds are exclusive, so this needs the cursor's successor. @param {string} cursor @param {number} limit */
   async #upTo(cursor, limit) {
-    const read = async (/** @type {Frame} */ query) => (await this.#outbox.request("history", this.#room, query)).messages;
+    const read = async (/** @type {Frame} */ query) =>
+      (await this.#outbox.request("history", this.#room, query)).messages;
     const [newest, [next]] = await Promise.all([read({ limit }), read({ after: cursor, limit: 1 })]);
     return next ? read({ before: next.cursor, limit }) : newest;
   }

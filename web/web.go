@@ -8,7 +8,7 @@ import (
 	"net/http"
 )
 
-//go:embed client.js chat dashboard ui
+//go:embed client.js client.d.ts chat dashboard ui
 var embedded embed.FS
 
 // Options chooses what [Public] serves.
@@ -20,11 +20,12 @@ type Options struct {
 }
 
 // Public returns the handler for the clients' port. It serves /client.js, which
-// any origin may import, and with ChatPage the chat app at / and its files under
-// /chat/ and /ui/. Any other path is not found.
+// any origin may import, its declarations at /client.d.ts, and with ChatPage the
+// chat app at / and its files under /chat/ and /ui/. Any other path is not found.
 func Public(opts Options) http.Handler {
 	s := site{}
 	s.add(clientPath, read("client.js"))
+	s.add("/client.d.ts", read("client.d.ts"))
 	if opts.ChatPage {
 		page := read("chat/index.html")
 		if opts.Dev {

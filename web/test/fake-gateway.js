@@ -1,0 +1,194 @@
+// A model of the gateway behind a fake WebSocket. Every frame takes LATENCY on the fake
+// clock, so that a test can cut the link between a request and its reply.
+
+export const LATENCY = 10;
+export const HEARTBEAT = 25_000;
+export const KEY_WINDOW = 120_000;
+
+const REPLIED = Symbol("the handler has replied");
+
+export class FakeGateway {
+  /** Every socket that a client has made, oldest first. */
+  sockets = [];
+  /** Every request that has arrived, with its time as `at`. */
+  requests = [];
+  /** Whether connections are accepted. */
+  up = true;
+  rate = 0;
+  tokenLife = 0;
+  /** How far its clock is ahead of the client's. */
+  skew = 0;
+  /** Users on other connections, in every room. */
+  others = new Set();
+  /** May answer a request in the model's place, with the fields of an error. */
+  refuse = () => undefined;
+  #logs = new Map();
+  #keys = new Map();
+  #expired = new Map();
+
+  constructor() {
+    const gateway = this;
+    this.WebSocket = class extends FakeSocket {
+      constructor(url) {
+        super(url, gateway);
+      }
+    };
+  }
+
+  get socket() {
+    return this.sockets.at(-1);
+  }
+
+  received(op) {
+    return this.requests.filter((request) => request.op === op);
+  }
+
+  /** Rooms whose names start with "live:" keep no history. */
+  log(room) {
+    if (room.startsWith("live:")) return undefined;
+    if (!this.#logs.has(room)) this.#logs.set(room, []);
+    return this.#logs.get(room);
+  }
+
+  stored(room) {
+    return this.log(room).map((message) => message.data);
+  }
+
+  expire(room) {
+    this.#expired.set(room, this.log(room).length);
+  }
+
+  publish(room, data, { user, volatile } = {}) {
+    const log = volatile ? undefined : this.log(room);
+    const message = { op: "message", room, user, data, ts: Date.now(), cursor: log && `c${log.length + 1}` };
+    log?.push(message);
+    for (const socket of this.sockets) if (socket.seats.has(room)) socket.push(message);
+    return message.cursor;
+  }
+
+  setPresent(room, user, present) {
+    this.others[present ? "add" : "delete"](user);
+    for (const socket of this.sockets) {
+      if (socket.seats.get(room)?.presence) socket.push({ op: present ? "online" : "offline", room, user });
+    }
+  }
+
+  handle(socket, request) {
+    this.requests.push({ ...request, at: Date.now() });
+    const refusal = this.refuse(request);
+    const reply = (fields) => socket.push({ op: "ok", id: request.id, ...fields });
+    const fields = refusal
+      ? { op: "error", message: "refused", ...refusal }
+      : this.#operations[request.op](request, socket, reply);
+    if (fields !== REPLIED) reply(fields);
+    if (refusal?.close) socket.end(refusal.close);
+  }
+
+  #operations = {
+    ping: () => ({}),
+    hello: ({ user = "ada" }, socket) => {
+      const time = Date.now() + this.skew;
+      socket.user = user;
+      socket.expireIn(this.tokenLife);
+      const limits = { heartbeat_ms: HEARTBEAT, key_window_ms: KEY_WINDOW, max_message: 1024, rate: this.rate };
+      return { user, time, expires: this.tokenLife ? time + this.tokenLife : undefined, ...limits };
+    },
+    join: ({ room, since, last = 0, presence }, socket, reply) => {
+      const log = this.log(room);
+      const oldest = this.#expired.get(room) ?? 0;
+      const recovered = since && Boolean(log) && position(since) >= oldest;
+      const start = recovered ? position(since) : Math.max(oldest, log?.length - last);
+      socket.seats.set(room, { presence });
+      reply({ cursor: log && `c${start}`, recovered });
+      for (const message of log?.slice(start) ?? []) socket.push(message);
+      return REPLIED;
+    },
+    leave: ({ room }, socket) => void socket.seats.delete(room),
+    publish: ({ room, data, key, volatile, retry }, { user }) => {
+      if (retry && !this.log(room)) return { op: "error", code: "unavailable", message: "it would not be stored" };
+      const first = this.#keys.get(`${room} ${key}`);
+      if (first && Date.now() < first.at + KEY_WINDOW) return { cursor: first.cursor };
+      const cursor = this.publish(room, data, { user, volatile });
+      if (key && cursor) this.#keys.set(`${room} ${key}`, { cursor, at: Date.now() });
+      return { cursor };
+    },
+    history: ({ room, before, after, limit = 100 }) => {
+      const range = this.log(room).slice(after ? position(after) : 0, before ? position(before) - 1 : Infinity);
+      return { messages: after ? range.slice(0, limit) : range.slice(-limit), more: range.length > limit };
+    },
+    // Pages of two, so that every list takes several.
+    presence: ({ after = "" }) => {
+      const rest = [...this.others].sort().filter((user) => user > after);
+      const users = rest.slice(0, 2).map((user) => ({ user }));
+      return { count: this.others.size, users, next: rest.length > 2 ? rest[1] : undefined };
+    },
+  };
+}
+
+const position = (cursor) => Number(cursor.slice(1));
+
+class FakeSocket {
+  seats = new Map();
+  createdAt = Date.now();
+  closed = false;
+  /** A severed link carries nothing more, and tells nobody. */
+  severed = false;
+  #gateway;
+  #beat;
+  #expiry;
+
+  constructor(url, gateway) {
+    this.url = url;
+    this.#gateway = gateway;
+    gateway.sockets.push(this);
+    this.#travel(() => {
+      if (gateway.up) return this.onopen();
+      this.onerror();
+      this.onclose({ code: 1006 });
+    });
+  }
+
+  send(text) {
+    this.#travel(() => this.#gateway.handle(this, JSON.parse(text)));
+  }
+
+  close() {
+    this.closed = true;
+    this.sever();
+  }
+
+  push(frame) {
+    if (this.severed) return;
+    this.#travel(() => this.onmessage({ data: JSON.stringify(frame) }));
+    clearTimeout(this.#beat);
+    this.#beat = setTimeout(() => this.push({ op: "beat" }), HEARTBEAT);
+  }
+
+  expireIn(life) {
+    clearTimeout(this.#expiry);
+    if (life) this.#expiry = setTimeout(() => this.end(4002), life);
+  }
+
+  /** Closes in good order, after what is on its way. */
+  end(code, reason = "") {
+    this.#travel(() => this.cut(code, reason));
+  }
+
+  /** Closes at once, and loses what is on its way. */
+  cut(code = 1006, reason = "") {
+    if (this.severed) return;
+    this.sever();
+    this.onclose({ code, reason });
+  }
+
+  sever() {
+    this.severed = true;
+    this.seats.clear();
+    clearTimeout(this.#beat);
+    clearTimeout(this.#expiry);
+  }
+
+  #travel(arrive) {
+    setTimeout(() => this.severed || arrive(), LATENCY);
+  }
+}
