@@ -1,0 +1,57 @@
+// The chat app's entry: signs in, and shows the app for as long as the client lives.
+
+import { connect } from "../client.js";
+import { byId, setText } from "../ui/dom.js";
+import { sentence } from "../ui/format.js";
+import { drawIcons } from "../ui/icons.js";
+import { recall, remember } from "../ui/tab-store.js";
+import { App } from "./app.js";
+
+/** @type {Record<number, string>} */
+const CLOSE_HEADLINES = { 4403: "You are banned.", 4410: "You were disconnected by an administrator." };
+
+const byName = document.documentElement.dataset.signIn === "name";
+const field = byId("credential", HTMLInputElement);
+const app = new App();
+
+/** @param {string} credential */
+function signIn(credential) {
+  const client = connect(new URL("ws", document.baseURI), byName ? { user: credential } : { token: credential });
+  remember("credential", credential);
+  client.on("error", ({ message, closeCode = 0 }) => {
+    if (client.state === "closed") showGate(explain(message, closeCode));
+  });
+  byId("gate").hidden = true;
+  app.start(client);
+}
+
+/** @param {string} message @param {number} closeCode */
+function explain(message, closeCode) {
+  const reason = message.replace(/^(banned|kicked)\b:? ?/, "");
+  return [CLOSE_HEADLINES[closeCode], reason && sentence(reason)].filter(Boolean).join(" ");
+}
+
+function showGate(problem = "") {
+  app.stop();
+  remember("credential", undefined);
+  setText(byId("sign-in-error"), problem);
+  byId("gate").hidden = false;
+  field.select();
+  field.focus();
+}
+
+drawIcons();
+if (!byName) field.type = "password";
+byId("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (field.value.trim()) signIn(field.value.trim());
+});
+byId("sign-out").addEventListener("click", () => {
+  field.value = "";
+  remember("rooms", undefined);
+  showGate();
+});
+
+const remembered = recall("credential");
+if (remembered) signIn(remembered);
+else showGate();

@@ -1,0 +1,47 @@
+// The open rooms, with their unread counts and links.
+
+/** @import { Conversation } from "./conversation.js" */
+import { byId, el, keyedList, setText } from "../ui/dom.js";
+import { icon } from "../ui/icons.js";
+
+/** @param {string} room */
+export const roomLink = (room) => `#${new URLSearchParams({ room })}`;
+
+export const linkedRoom = () => new URLSearchParams(location.hash.slice(1)).get("room");
+
+/**
+ * @param {(conversation: Conversation) => void} onLeave
+ * @returns {(conversations: Conversation[], current: Conversation) => void} Draws the list.
+ */
+export function roomList(onLeave) {
+  const list = keyedList(byId("rooms"), (/** @type {Conversation} */ conversation) => {
+    const { name } = conversation;
+    return el(
+      "li",
+      {},
+      el(
+        "a",
+        { href: roomLink(name) },
+        icon("hash"),
+        el("bdi", { class: "clip" }, name),
+        el("span", { class: "unread" }),
+      ),
+      el(
+        "button",
+        { class: "quiet", title: "Leave", "aria-label": `Leave ${name}`, click: () => onLeave(conversation) },
+        icon("close"),
+      ),
+    );
+  });
+
+  return (conversations, current) => {
+    list(conversations).forEach((row, i) => {
+      const { unread } = conversations[i];
+      const link = row.children[0];
+      link.ariaCurrent = conversations[i] === current ? "page" : null;
+      setText(link.children[2], unread > 99 ? "99+" : String(unread || ""));
+    });
+    const elsewhere = conversations.some((conversation) => conversation !== current && conversation.unread);
+    byId("show-rooms").classList.toggle("has-unread", elsewhere);
+  };
+}
