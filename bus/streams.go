@@ -66,8 +66,10 @@ func (b *Bus) streamConfigs() (configs []jetstream.StreamConfig) {
 }
 
 func (b *Bus) prepareStore(ctx context.Context) error {
-	for logged := time.Now(); ; {
-		err := b.ensureStreams(ctx, true)
+	// A cluster that is electing leaders answers nothing at all, so the first attempts are short.
+	patience := requestTimeout / 4
+	for logged := time.Now(); ; patience = min(patience*5/4, 2*requestTimeout) {
+		err := b.ensureStreams(ctx, true, patience)
 		if !errors.Is(err, ErrUnavailable) || pause(ctx, 200*time.Millisecond) != nil {
 			return err
 		}
@@ -79,15 +81,15 @@ func (b *Bus) prepareStore(ctx context.Context) error {
 }
 
 // ensureStreams makes the streams that are missing. With update, it also gives
-// the others this node's limits.
-func (b *Bus) ensureStreams(ctx context.Context, update bool) error {
+// the others this node's limits. patience bounds each request.
+func (b *Bus) ensureStreams(ctx context.Context, update bool, patience time.Duration) error {
 	configs := b.streamConfigs()
 	found := make([]*jetstream.StreamConfig, len(configs))
 	each := func(step func(ctx context.Context, i int) error) error {
 		steps, ctx := errgroup.WithContext(ctx)
 		for i := range configs {
 			steps.Go(func() error {
-				ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+				ctx, cancel := context.WithTimeout(ctx, patience)
 				defer cancel()
 				return b.explain(step(ctx, i))
 			})
@@ -209,7 +211,7 @@ func (b *Bus) keepStore() {
 		case <-b.ctx.Done():
 			return
 		case <-b.store.damaged:
-			err = b.ensureStreams(b.ctx, false)
+			err = b.ensureStreams(b.ctx, false, 2*requestTimeout)
 			_ = pause(b.ctx, 200*time.Millisecond)
 		case <-ticker.C:
 			if _, err = b.streamInfo(b.ctx, b.subjects.tableStream(Bans), ""); err == nil {
