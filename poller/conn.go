@@ -1,3 +1,5 @@
+//go:build linux
+
 package poller
 
 import (
@@ -165,8 +167,8 @@ func (c *Conn) end(cause error, reset bool) {
 	}
 	c.retire(ended, func() error {
 		c.loop.driver.closeSocket(c, reset)
-		if c.secure != nil && c.secure.failure != nil {
-			return c.secure.failure
+		if c.secure != nil {
+			return c.secure.explain(cause)
 		}
 		return cause
 	})

@@ -1,7 +1,10 @@
+//go:build linux
+
 package poller
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -16,7 +19,7 @@ func (c *Conn) Detach(adopt func(net.Conn)) {
 		return
 	}
 	if c.handshaking() {
-		c.fail(errHandshakeUnfinished)
+		c.fail(errors.New("it was to be detached"))
 		return
 	}
 	c.retire(detached, func() error {

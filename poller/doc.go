@@ -1,6 +1,6 @@
 // Package poller serves TCP connections on one of five I/O models, behind an
 // interface that hands out bytes and never readiness. It owns the sockets,
-// loops, timers and workers, and with them every system call. It needs Linux.
+// loops, timers, workers and TLS, and with them every system call. It needs Linux.
 //
 // A connection belongs to one [Loop] for life. A loop runs one thing at a
 // time: its connections' [Handler] methods, and whatever was given to

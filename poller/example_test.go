@@ -3,6 +3,8 @@ package poller_test
 import (
 	"bytes"
 	"context"
+	"crypto/pbkdf2"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"log"
@@ -52,4 +54,49 @@ func Example() {
 	// Output:
 	// HELLO,
 	// WORLD
+}
+
+// hasher answers each line with a digest that takes too long for a loop.
+type hasher struct{ shouter }
+
+func (h hasher) OnData(p []byte) (consumed int) {
+	line, _, whole := bytes.Cut(p, []byte("\n"))
+	if !whole {
+		return 0
+	}
+	password := string(line) // a copy, since the worker outlives p
+	var key []byte
+	h.conn.Offload(
+		func() { key, _ = pbkdf2.Key(sha256.New, password, []byte("salt"), 4096, 4) },
+		func() { h.conn.Send(fmt.Appendf(nil, "%s %x\n", password, key)) },
+	)
+	return len(line) + 1 // the rest is offered again after this answer
+}
+
+func ExampleConn_Offload() {
+	server, err := poller.New(poller.Options{Workers: 2})
+	if err != nil {
+		log.Fatal(err)
+	}
+	address, err := server.Listen("127.0.0.1:0", func(c *poller.Conn) poller.Handler { return hasher{shouter{c}} })
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	client, err := net.Dial("tcp", address.String())
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, _ = io.WriteString(client, "password\npassword\n")
+	_ = client.(*net.TCPConn).CloseWrite()
+	answer, _ := io.ReadAll(client)
+	_ = client.Close()
+	fmt.Print(string(answer))
+
+	if err := server.Shutdown(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// password c5e478d5
+	// password c5e478d5
 }

@@ -92,6 +92,9 @@ func TestRunningOutOfDescriptorsOnlyPausesAccepting(t *testing.T) {
 			}
 			expectEcho(t, waiting)
 			expectEcho(t, r.dial())
+			if pauses := r.Stats().AcceptPauses; pauses != 1 {
+				t.Errorf("%d pauses were counted, want one however often it retried", pauses)
+			}
 			if r.log.count(pausedLine) != 1 || r.log.count("too many open files") != 1 {
 				t.Errorf("want one line with the cause, got:\n%s", r.log)
 			}

@@ -51,10 +51,13 @@ func TestListenNamesWhatIsWrong(t *testing.T) {
 
 func TestBadOptionsAreRefused(t *testing.T) {
 	for cause, opts := range map[string]poller.Options{
-		`"kqueue"`:   {Model: "kqueue"},
-		"-1 loops":   {Loops: -1},
-		"-2 workers": {Workers: -2},
-		"after -1ns": {StuckAfter: -1},
+		`"kqueue"`:      {Model: "kqueue"},
+		"-1 loops":      {Loops: -1},
+		"-2 workers":    {Workers: -2},
+		"after -1ns":    {StuckAfter: -1},
+		"-3 buffered":   {MaxBuffered: -3},
+		"-4 sockets":    {MaxSockets: -4},
+		"-5 handshakes": {MaxHandshakes: -5},
 	} {
 		if _, err := poller.New(opts); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("New(%+v) returned %v, want it to name %s", opts, err, cause)

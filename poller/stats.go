@@ -1,3 +1,5 @@
+//go:build linux
+
 package poller
 
 // Stats is a reading of a server's limits.

@@ -1,7 +1,10 @@
+//go:build linux
+
 package poller
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -12,14 +15,11 @@ import (
 	"time"
 )
 
-// ErrTLS is wrapped by the error given to OnClose when a handshake failed or a
-// record was not acceptable.
+// ErrTLS is wrapped by the error given to OnClose when a handshake failed or
+// was broken off, or a record was not acceptable.
 var ErrTLS = errors.New("TLS failed")
 
-var (
-	errHandshakeUnfinished = fmt.Errorf("%w: the handshake has not finished", ErrTLS)
-	errKeyUpdateFlood      = errors.New("the peer keeps asking for new keys without reading them")
-)
+var errKeyUpdateFlood = errors.New("the peer keeps asking for new keys without reading them")
 
 const (
 	// recordSize is the most plaintext that one record holds.
@@ -29,6 +29,8 @@ const (
 	// maxUnreadReplies bounds the records with which crypto/tls by itself answers
 	// a stalled peer. No handler sees those, so none could limit them.
 	maxUnreadReplies = 1024
+	// keyUpdateSize is that of such a record (RFC 8446, section 4.6.3).
+	keyUpdateSize = 27
 )
 
 // A sealBlock holds the records of a usual turn, so that sending allocates nothing.
@@ -99,9 +101,6 @@ func (s *secure) received(p []byte) {
 		s.fail(err)
 	}
 }
-
-// keyUpdateSize is that of a KeyUpdate's record (RFC 8446, section 4.6.3).
-const keyUpdateSize = 27
 
 // open returns plaintext in the loop's buffer, and what stopped it from reading more.
 func (s *secure) open(records []byte) (text []byte, err error) {
@@ -179,6 +178,15 @@ func (s *secure) fail(err error) {
 		s.failure = fmt.Errorf("%w: %w", ErrTLS, err)
 		s.conn.Close(alertLinger)
 	}
+}
+
+// explain returns the error for OnClose. A client that rejects the certificate
+// often resets the connection before its alert has been read.
+func (s *secure) explain(cause error) error {
+	if s.failure == nil && s.handshake != nil && cause != nil {
+		return fmt.Errorf("%w: the handshake was broken off: %w", ErrTLS, cause)
+	}
+	return cmp.Or(s.failure, cause)
 }
 
 // moveTo puts crypto/tls on a real socket. Queued records go along, since the

@@ -188,7 +188,8 @@ func TestMaxQueueSparesABurstThatTheKernelTakes(t *testing.T) {
 func TestPingFloodFromAPeerThatDoesNotRead(t *testing.T) {
 	pings := bytes.Repeat(testkit.Encode(testkit.Frame{Op: testkit.OpPing, Payload: make([]byte, 125)}), 500)
 	testkit.EachModel(t, func(t *testing.T, model poller.Model) {
-		c, p := rig{model: model, Options: wsconn.Options{MaxQueue: 64 << 10, SlowCode: 4008}}.start(t).dial(t)
+		r := rig{model: model, Options: wsconn.Options{MaxQueue: 64 << 10, SlowCode: 4008}}.start(t)
+		c, p := r.dial(t)
 		for sent := 0; len(p.closed) == 0; sent += len(pings) {
 			if sent > 256<<20 {
 				t.Fatal("256 MiB of pings were taken")
@@ -197,6 +198,7 @@ func TestPingFloodFromAPeerThatDoesNotRead(t *testing.T) {
 		}
 		p.expectClose(t, 4008)
 		c.SkipToClose(4008)
+		r.expectCause(t, "limit: queue_full")
 	})
 }
 

@@ -50,3 +50,16 @@ func Example() {
 	fmt.Println(string(answer), err)
 	// Output: HELLO <nil>
 }
+
+// A broadcast is framed twice, however many hear it: once for the peers that
+// agreed to compression, and once for the rest.
+func ExampleAppendCompressedFrame() {
+	news := bytes.Repeat([]byte("Read all about it! "), 100)
+	frames := map[bool][]byte{
+		false: wsconn.AppendFrame(nil, wsconn.Text, news),
+		true:  wsconn.AppendCompressedFrame(nil, wsconn.Text, news),
+	}
+	// Each peer's loop would now call conn.SendFrames(frames[conn.Compresses()]).
+	fmt.Println(len(frames[false]), len(frames[true]) < 100)
+	// Output: 1904 true
+}

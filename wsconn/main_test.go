@@ -79,7 +79,8 @@ func (p *peer) expectClose(t *testing.T, want wsconn.Code) {
 // handler had one OnClose, and nothing after it.
 type rig struct {
 	wsconn.Options
-	model poller.Model
+	model       poller.Model
+	maxBuffered int64
 	// opened runs inside Options.Open.
 	opened func(*peer, wsconn.Request)
 	// wrap stands between the transport and wsconn.
@@ -88,6 +89,7 @@ type rig struct {
 	server  *poller.Server
 	address string
 	peers   chan *peer
+	causes  chan string // from OnRefusal and OnLimit
 }
 
 func (r rig) start(t *testing.T) *rig {
@@ -95,6 +97,9 @@ func (r rig) start(t *testing.T) *rig {
 	var all []*peer
 	var late atomic.Int32
 	r.peers = make(chan *peer, 4096)
+	r.causes = make(chan string, 4096)
+	r.OnRefusal = func(cause string) { r.causes <- "refusal: " + cause }
+	r.OnLimit = func(cause string) { r.causes <- "limit: " + cause }
 	r.Open = func(conn *wsconn.Conn, request wsconn.Request) wsconn.Handler {
 		p := &peer{conn: conn, closed: make(chan wsconn.Code, 1), late: &late}
 		if r.opened != nil {
@@ -105,7 +110,7 @@ func (r rig) start(t *testing.T) *rig {
 		return p
 	}
 	var err error
-	r.server, err = poller.New(poller.Options{Model: r.model, Loops: 1, Workers: 1, Logger: slog.New(slog.DiscardHandler)})
+	r.server, err = poller.New(poller.Options{Model: r.model, Loops: 1, Workers: 1, MaxBuffered: r.maxBuffered, Logger: slog.New(slog.DiscardHandler)})
 	testkit.Check(t, err)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
@@ -135,6 +140,16 @@ func (r rig) start(t *testing.T) *rig {
 func (r *rig) dial(t *testing.T) (*testkit.RawClient, *peer) {
 	t.Helper()
 	return testkit.DialWebSocket(t, r.address, "/"), testkit.Receive(t, "Open", r.peers)
+}
+
+// expectCause requires that this, and no other, has been reported since the last call.
+func (r *rig) expectCause(t *testing.T, want string) {
+	t.Helper()
+	got := testkit.Receive(t, want, r.causes)
+	testkit.Eventually(t, "the connections to end", func() bool { return r.server.Stats().Sockets == 0 })
+	if got != want || len(r.causes) > 0 {
+		t.Fatalf("got %q and %d more, want %q", got, len(r.causes), want)
+	}
 }
 
 func expectEcho(t *testing.T, c *testkit.RawClient) {

@@ -28,13 +28,14 @@ func FuzzHandshake(f *testing.F) {
 		strings.Replace(valid, "/ws", "http://chat.test/ws", 1),
 		testkit.UpgradeRequest("a", "/ws", "Connection: keep-alive", "Host: b", " folded", "Origin:"),
 		testkit.UpgradeRequest("a", "/ws", "Cookie: "+strings.Repeat("c", maxHead)),
+		testkit.UpgradeRequest("a", "/ws", `Sec-WebSocket-Extensions: x;y="\"", permessage-deflate; server_max_window_bits="15"; client_max_window_bits`),
 		"GET / HTTP/1.0\r\n\r\n",
 		"hello\n\n",
 		"\x16\x03\x01",
 	} {
 		f.Add([]byte(seed), uint8(i))
 	}
-	s := &settings{Options: Options{Path: "/ws", CheckOrigin: SameHost, Subprotocols: []string{"v1"}}}
+	s := &settings{Options: Options{Path: "/ws", CheckOrigin: SameHost, Subprotocols: []string{"v1"}, Compression: true}}
 	f.Fuzz(func(t *testing.T, input []byte, step uint8) {
 		r, size, err := parseRequest(input, 0)
 		var splitSize int

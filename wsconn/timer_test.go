@@ -38,9 +38,11 @@ func TestHeartbeatFindsADeadPeer(t *testing.T) {
 	t.Parallel()
 	testkit.EachModel(t, func(t *testing.T, model poller.Model) {
 		began := time.Now()
-		c, p := rig{model: model, Options: wsconn.Options{Heartbeat: brief, TimeoutCode: 4009}}.start(t).dial(t)
+		r := rig{model: model, Options: wsconn.Options{Heartbeat: brief, TimeoutCode: 4009}}.start(t)
+		c, p := r.dial(t)
 		c.Expect(ping)
 		c.ExpectClose(4009)
+		r.expectCause(t, "limit: ping_timeout")
 		p.expectClose(t, 4009)
 		if took := time.Since(began); took < 2*brief {
 			t.Errorf("closed after %v, before the peer's time was up", took)
@@ -64,11 +66,14 @@ func TestHeartbeatFindsADeadPeerThatIsBeingSentTo(t *testing.T) {
 
 func TestHeartbeatCallsAStalledPeerSlow(t *testing.T) {
 	t.Parallel()
-	_, p := rig{
+	r := rig{
 		Options: wsconn.Options{Heartbeat: ample / 2, MaxQueue: 64 << 20, SlowCode: 4008},
 		opened:  func(p *peer, _ wsconn.Request) { p.conn.Send(wsconn.Binary, make([]byte, 16<<20)) },
-	}.start(t).dial(t)
+	}.start(t)
+	c, p := r.dial(t)
 	p.expectClose(t, 4008)
+	testkit.Check(t, c.Conn.Close())
+	r.expectCause(t, "limit: stalled")
 }
 
 func TestHeartbeatSparesALivePeer(t *testing.T) {
@@ -128,6 +133,7 @@ func TestMessageTimeout(t *testing.T) {
 			c, p := r.dial(t)
 			c.Write(wire)
 			c.ExpectClose(4009)
+			r.expectCause(t, "limit: message_timeout")
 			p.expectClose(t, 4009)
 		})
 	}
@@ -141,6 +147,8 @@ func TestMessageTimeout(t *testing.T) {
 			c.Send(testkit.Frame{More: true}, ping)
 		}
 		p.expectClose(t, 4009)
+		testkit.Check(t, c.Conn.Close())
+		r.expectCause(t, "limit: message_timeout")
 	})
 }
 

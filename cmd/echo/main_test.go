@@ -23,8 +23,8 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 // process is a running echo binary.
 type process struct {
-	address string
-	command *exec.Cmd
+	scheme, address string
+	command         *exec.Cmd
 	// wait fails unless the process ends with status zero and has logged nothing.
 	wait func() error
 }
@@ -39,11 +39,11 @@ func echoCommand(t *testing.T, args ...string) *exec.Cmd {
 	return command
 }
 
-var banner = regexp.MustCompile(`^Echoing on ws://(\S+) \((\S+)\)\n$`)
+var banner = regexp.MustCompile(`^Echoing on (wss?)://(\S+) \((\S+)\)\n$`)
 
-func start(t *testing.T, model poller.Model) *process {
+func start(t *testing.T, model poller.Model, flags ...string) *process {
 	t.Helper()
-	p := &process{command: echoCommand(t, "--listen", "127.0.0.1:0", "--io-model", string(model))}
+	p := &process{command: echoCommand(t, append(flags, "--listen", "127.0.0.1:0", "--io-model", string(model))...)}
 	var log bytes.Buffer
 	p.command.Stderr = &log
 	stdout, err := p.command.StdoutPipe()
@@ -65,10 +65,10 @@ func start(t *testing.T, model poller.Model) *process {
 	})
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
 	match := banner.FindStringSubmatch(line)
-	if match == nil || match[2] != string(model) {
+	if match == nil || match[3] != string(model) {
 		t.Fatalf("the first line is %q", line)
 	}
-	p.address = match[1]
+	p.scheme, p.address = match[1], match[2]
 	return p
 }
 
@@ -118,4 +118,8 @@ func TestFailureToStartIsOneLine(t *testing.T) {
 	})
 	expect(t, "missing port", "--listen", "127.0.0.1")
 	expect(t, "kqueue", "--listen", "127.0.0.1:0", "--io-model", "kqueue")
+	certificate := testkit.NewCertificate(t)
+	expect(t, "--tls-key", "--tls-cert", certificate.CertFile)
+	expect(t, "absent.pem: no such file", "--tls-cert", "absent.pem", "--tls-key", certificate.KeyFile)
+	expect(t, "does not match", "--tls-cert", certificate.CertFile, "--tls-key", testkit.NewCertificate(t).KeyFile)
 }

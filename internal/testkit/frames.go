@@ -16,6 +16,9 @@ const (
 	OpPong         byte = 10
 )
 
+// Compressed is the Reserved of a message that permessage-deflate has compressed.
+const Compressed byte = 4
+
 // Frame is a WebSocket frame, valid or not. It shares no code with the server.
 // The zero values of all but Op and Payload give what a correct client sends.
 type Frame struct {
@@ -94,14 +97,17 @@ func mask(p, key []byte) {
 	}
 }
 
-// readFrame refuses whatever a server without extensions must not send. It
-// returns io.EOF only between frames.
-func readFrame(r io.Reader) (f Frame, err error) {
+// readFrame refuses whatever a server must not send. It returns io.EOF only
+// between frames.
+func readFrame(r io.Reader, deflate bool) (f Frame, err error) {
 	var head [2]byte
 	if _, err := io.ReadFull(r, head[:]); err != nil {
 		return f, err
 	}
 	f.Op, f.More = head[0]&0x0f, head[0]&0x80 == 0
+	if deflate && (f.Op == OpText || f.Op == OpBinary) {
+		f.Reserved = head[0] >> 4 & Compressed
+	}
 	length, shortest := uint64(head[1]&0x7f), uint64(0)
 	switch length {
 	case 126:
@@ -112,7 +118,7 @@ func readFrame(r io.Reader) (f Frame, err error) {
 		err, shortest = binary.Read(r, binary.BigEndian, &length), 1<<16
 	}
 	if err == nil {
-		if head[0]&0x70 != 0 || head[1]&0x80 != 0 || f.Op&7 > 2 ||
+		if head[0]>>4&7 != f.Reserved || head[1]&0x80 != 0 || f.Op&7 > 2 ||
 			length < shortest || length > 1<<30 || f.Op >= OpClose && (f.More || length > 125) {
 			return f, fmt.Errorf("the server sent an invalid frame: header % x, length %d", head, length)
 		}

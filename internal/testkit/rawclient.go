@@ -3,6 +3,7 @@ package testkit
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -36,10 +37,13 @@ func UpgradeRequest(host, target string, headers ...string) string {
 // nothing by itself. Methods that return no error fail the test, and so belong
 // on its goroutine. None waits longer than Patience.
 type RawClient struct {
-	// Conn may be written to from any goroutine. Reading it would miss buffered bytes.
-	Conn  *net.TCPConn
-	t     testing.TB
-	input *bufio.Reader
+	// Conn may be written to from any goroutine. Reading it would miss buffered
+	// bytes. It lies below TLS.
+	Conn    *net.TCPConn
+	t       testing.TB
+	input   *bufio.Reader
+	output  io.Writer
+	deflate bool // the server agreed to an extension
 }
 
 // DialTCP connects and sends nothing. The connection ends with the test.
@@ -48,7 +52,18 @@ func DialTCP(t testing.TB, address string) *RawClient {
 	conn, err := net.DialTimeout("tcp", address, Patience)
 	Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	return &RawClient{Conn: conn.(*net.TCPConn), t: t, input: bufio.NewReader(conn)}
+	return &RawClient{Conn: conn.(*net.TCPConn), t: t, input: bufio.NewReader(conn), output: conn}
+}
+
+// DialTLS is DialTCP followed by a TLS handshake.
+func DialTLS(t testing.TB, address string, config *tls.Config) *RawClient {
+	t.Helper()
+	c := DialTCP(t, address)
+	secure := tls.Client(c.Conn, config)
+	Check(t, c.Conn.SetDeadline(time.Now().Add(Patience)))
+	Check(t, secure.Handshake())
+	c.input, c.output = bufio.NewReader(secure), secure
+	return c
 }
 
 // DialWebSocket connects and completes the handshake of [UpgradeRequest].
@@ -64,7 +79,7 @@ func DialWebSocket(t testing.TB, address, target string, headers ...string) *Raw
 func (c *RawClient) Write(p []byte) {
 	c.t.Helper()
 	Check(c.t, c.Conn.SetWriteDeadline(time.Now().Add(Patience)))
-	_, err := c.Conn.Write(p)
+	_, err := c.output.Write(p)
 	Check(c.t, err)
 }
 
@@ -97,12 +112,13 @@ func (c *RawClient) ExpectUpgrade() http.Header {
 		!strings.EqualFold(header.Get("Upgrade"), "websocket") || !strings.EqualFold(header.Get("Connection"), "upgrade") {
 		c.t.Fatalf("got %d %v %q, want an upgrade", status, header, body)
 	}
+	c.deflate = header.Get("Sec-WebSocket-Extensions") != ""
 	return header
 }
 
 // Next returns the next frame, or io.EOF if the server has closed in order. A
 // frame that no server may send is an error.
-func (c *RawClient) Next() (Frame, error) { return readFrame(c.reader()) }
+func (c *RawClient) Next() (Frame, error) { return readFrame(c.reader(), c.deflate) }
 
 // Read returns the next frame.
 func (c *RawClient) Read() Frame {
@@ -116,7 +132,7 @@ func (c *RawClient) Read() Frame {
 func (c *RawClient) Expect(frames ...Frame) {
 	c.t.Helper()
 	for i, want := range frames {
-		if got := c.Read(); got.Op != want.Op || got.More != want.More || !bytes.Equal(got.Payload, want.Payload) {
+		if got := c.Read(); got.Op != want.Op || got.More != want.More || got.Reserved != want.Reserved || !bytes.Equal(got.Payload, want.Payload) {
 			c.t.Fatalf("frame %d is %v, want %v", i, got, want)
 		}
 	}

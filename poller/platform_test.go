@@ -1,0 +1,19 @@
+package poller_test
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"testing"
+)
+
+func TestOtherSystemsStopWithOneLine(t *testing.T) {
+	oneLine := regexp.MustCompile(`^# \S+\n.*Roomcast needs Linux.*\n$`)
+	for _, system := range []string{"darwin", "windows"} {
+		build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", ".")
+		build.Env = append(os.Environ(), "GOOS="+system, "GOARCH=arm64")
+		if output, err := build.CombinedOutput(); err == nil || !oneLine.Match(output) {
+			t.Errorf("building for %s gave %v:\n%s", system, err, output)
+		}
+	}
+}
