@@ -7,8 +7,8 @@ import { drawIcons } from "../ui/icons.js";
 import { recall, remember } from "../ui/tab-store.js";
 import { App } from "./app.js";
 
-/** @type {Record<number, string>} */
-const CLOSE_HEADLINES = { 4403: "You are banned.", 4410: "You were disconnected by an administrator." };
+const BANNED = 4403;
+const KICKED = 4410;
 
 const byName = document.documentElement.dataset.signIn === "name";
 const field = byId("credential", HTMLInputElement);
@@ -27,8 +27,8 @@ function signIn(credential) {
 
 /** @param {string} message @param {number} closeCode */
 function explain(message, closeCode) {
-  const reason = message.replace(/^(banned|kicked)\b:? ?/, "");
-  return [CLOSE_HEADLINES[closeCode], reason && sentence(reason)].filter(Boolean).join(" ");
+  if (closeCode === KICKED) return "An administrator has disconnected you.";
+  return sentence(closeCode === BANNED ? `you are ${message}` : message);
 }
 
 function showGate(problem = "") {

@@ -1,0 +1,88 @@
+// The open connections.
+
+import { el, fill, keyedList } from "../ui/dom.js";
+import { bytes, counted, duration } from "../ui/format.js";
+import { ban, kick } from "./actions.js";
+import { get } from "./api.js";
+import { emptyState, heading, person, rowAction, searchField } from "./parts.js";
+import { keepInAddress, roomLink } from "./routes.js";
+import { pagedTable } from "./table.js";
+
+/**
+ * @typedef {{ id: string, user: string, node: string, rooms: string[], address: string,
+ *   age_ms: number, queued_bytes: number }} Connection
+ */
+
+const ROOMS_SHOWN = 2;
+
+/** @type {import("./routes.js").View} */
+export function connectionsView({ parameters: { user, room, node }, cluster, signal }) {
+  const filters = { user, room, node };
+  const table = pagedTable(signal, {
+    key: (/** @type {Connection} */ { id }) => id,
+    load: (paging) => get("/connections", { ...filters, ...paging }),
+    columns: [
+      { title: "User", kind: "name", cell: ({ user }) => person(user) },
+      { title: "Rooms", kind: "optional", cell: ({ rooms }) => roomsCell(rooms) },
+      { title: "Node", kind: "optional", cell: ({ node }) => node },
+      {
+        title: "Address",
+        kind: "optional",
+        cell: ({ address, id }) => el("code", { title: `Connection ${id}` }, address),
+      },
+      { title: "Age", kind: "number", cell: ({ age_ms }) => duration(age_ms) },
+      { title: "Queued", kind: "number optional", cell: ({ queued_bytes }) => bytes(queued_bytes) },
+      {
+        title: "Actions",
+        kind: "actions",
+        cell: ({ id, user }) => [
+          rowAction("Kick", user, () => kick({ id, user }).then(refresh)),
+          rowAction("Ban", user, () => ban({ user }).then(refresh)),
+        ],
+      },
+    ],
+    empty: () =>
+      Object.values(filters).some(Boolean)
+        ? emptyState("search", "No connection matches", "A user id or a room must match exactly.")
+        : emptyState("plug", "Nobody is connected", "Clients show here as soon as they have signed in."),
+  });
+  const refresh = () => void table.refresh();
+
+  /** @param {keyof typeof filters} name */
+  const filterBy = (name) => (/** @type {string} */ value) => {
+    filters[name] = value;
+    keepInAddress(filters);
+    table.restart();
+  };
+
+  const summary = el("span");
+  const nodes = el("select", { "aria-label": "Node", change: () => filterBy("node")(nodes.value) });
+  const showNodes = keyedList(nodes, (/** @type {string} */ name) =>
+    el("option", { value: name, selected: name === filters.node }, name || "All nodes"),
+  );
+
+  function drawCluster() {
+    const total = cluster.samples.at(-1)?.connections;
+    fill(summary, total === undefined ? "Across the cluster." : `${counted(total, "connection")} across the cluster.`);
+    showNodes([...new Set(["", ...cluster.nodes.map(({ name }) => name), filters.node ?? ""])]);
+  }
+  cluster.addEventListener("change", drawCluster, { signal });
+  drawCluster();
+
+  const fields = [
+    searchField("Exact user id", user, filterBy("user")),
+    searchField("Exact room", room, filterBy("room")),
+    nodes,
+  ];
+  return [
+    heading("Connections", summary),
+    el("section", { class: "card" }, el("div", { class: "toolbar" }, ...fields), table.element),
+  ];
+}
+
+/** @param {string[]} rooms */
+function roomsCell(rooms) {
+  const rest = rooms.slice(ROOMS_SHOWN);
+  const more = rest.length > 0 && el("span", { class: "muted", title: rest.join("\n") }, `+${rest.length}`);
+  return el("span", { class: "tags" }, ...rooms.slice(0, ROOMS_SHOWN).map(roomLink), more);
+}
