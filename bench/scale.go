@@ -36,7 +36,8 @@ var scaleUnits = map[string]string{
 	load.ConnectCost:   "CPU µs per connect",
 	load.JoinCost:      "CPU µs per join, all at once",
 	load.LeaveCost:     "CPU µs per disconnect, all at once",
-	load.MemoryPerConn: "bytes per connection",
+	load.MemoryPerConn: "resident bytes per connection",
+	load.HeapPerConn:   "live heap bytes per connection",
 	load.DeliveryCost:  "CPU µs per delivery",
 	load.WallRate:      "million deliveries per second",
 	load.WireBytes:     "bytes sent per delivery",
@@ -114,7 +115,7 @@ func settingComparisons(b *bench) []comparison {
 		reactors,
 		compare("nodes", "1", "3", stage.Gateway{}, stage.Gateway{Nodes: 3}, spread, load.DeliveryCost, load.P50, load.BusyMemory),
 		compare("nodes-history", "1", "3", stage.Gateway{History: true}, stage.Gateway{History: true, Nodes: 3}, spread, load.DeliveryCost, load.P50, load.BusyMemory),
-		compare("tls", "off", "on", stage.Gateway{}, stage.Gateway{TLS: true}, resting, load.ConnectCost, load.MemoryPerConn, load.DeliveryCost),
+		compare("tls", "off", "on", stage.Gateway{}, stage.Gateway{TLS: true}, resting, load.ConnectCost, load.MemoryPerConn, load.HeapPerConn, load.DeliveryCost),
 		compare("compression", "off", "on", stage.Gateway{}, stage.Gateway{Compression: true}, prose, load.DeliveryCost, load.WireBytes),
 	}
 }
@@ -128,10 +129,12 @@ func (s *scaleCommand) Run(b *bench) error {
 		}
 		for _, v := range []variant{c.from, c.to} {
 			v.gateway.Model, v.gateway.History = string(s.IOModel), v.gateway.History || s.History
-			trials = append(trials, trial{serverName: v.label, workloadName: c.name, server: v.gateway, workload: v.workload, cores: c.cores})
+			trials = append(trials, trial{
+				serverName: v.label, workloadName: c.name, server: v.gateway, workload: v.workload,
+				cores: c.cores, weighHeap: slices.Contains(c.metrics, load.HeapPerConn),
+			})
 		}
 	}
-	// Runs with other settings share a file of results, but never a median.
 	command := "scale --io-model " + string(s.IOModel)
 	if s.History {
 		command += " --history"

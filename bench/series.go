@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +30,9 @@ type trial struct {
 	workload                 load.Workload
 	// cores is the least that the server needs, even if it must share them with the generator.
 	cores int
+	// weighHeap forces collections in a gateway before and after the run, to tell
+	// what connections keep from what their handshakes left behind.
+	weighHeap bool
 }
 
 // series holds the flags of a command that repeats trials in interleaved rounds.
@@ -54,6 +56,13 @@ func (s *series) Validate() error {
 // conduct runs the trials and has present show their results. A run that fails
 // does not stop the others, but it fails the command.
 func (s *series) conduct(b *bench, command string, trials []trial, present func(report.Results)) error {
+	// Runs with other settings may share a file of results, but never a median.
+	if s.ServerCores > 1 {
+		command += fmt.Sprint(" --server-cores ", s.ServerCores)
+	}
+	if b.quick {
+		command += " --quick"
+	}
 	results, err := s.earlier(command)
 	if err != nil {
 		return err
@@ -169,24 +178,45 @@ func (b *bench) measure(t trial, launch stage.Launch, cores int) (metrics load.M
 		}
 		defer func() { err = errors.Join(err, b.cores.Pin()) }()
 	}
-	// A collection in the generator would show as the server's latency.
-	runtime.GC()
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(generatorMemory))
-
+	if w := &t.workload; b.quick {
+		w.Rest, w.WarmUp, w.Duration = min(w.Rest, quickDuration), 0, min(w.Duration, quickDuration)
+	} else {
+		// A collection in the generator would show as the server's latency.
+		runtime.GC()
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(generatorMemory))
+	}
 	client, err := load.New(b.ctx, server.Target, alone)
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	w := t.workload
-	if b.quick {
-		w.Rest, w.WarmUp, w.Duration = min(w.Rest, quickDuration), 0, min(w.Duration, quickDuration)
-	}
-	if metrics, err = client.Run(w, server); err == nil && w.Rest > 0 && server.Admin != nil {
-		metrics[load.Goroutines], err = server.Admin.Goroutines(b.ctx)
-	}
+	metrics, err = t.drive(b.ctx, client, server)
 	return metrics, server.Explain(err)
+}
+
+// drive runs the workload, and adds what only a gateway's admin API can tell.
+func (t trial) drive(ctx context.Context, client *load.Client, server *stage.Running) (metrics load.Metrics, err error) {
+	var emptyHeap float64
+	if t.weighHeap {
+		if emptyHeap, err = server.Admin.LiveHeap(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if metrics, err = client.Run(t.workload, server); err != nil || server.Admin == nil {
+		return metrics, err
+	}
+	if t.weighHeap {
+		heap, err := server.Admin.LiveHeap(ctx)
+		if err != nil {
+			return nil, err
+		}
+		metrics[load.HeapPerConn] = (heap - emptyHeap) / float64(t.workload.Conns)
+	}
+	if t.workload.Rest > 0 {
+		metrics[load.Goroutines], err = server.Admin.Goroutines(ctx)
+	}
+	return metrics, err
 }
 
 func summary(r report.Result) string {
@@ -201,47 +231,4 @@ func summary(r report.Result) string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-// cells formats medians, and remembers which footnotes they need.
-type cells struct{ notes []string }
-
-const (
-	generatorNote = "† The generator set the pace, so the server could do better."
-	saturatedNote = "‡ The server used all of a core, so this includes queueing."
-	saturatedLoad = 0.95
-)
-
-func (c *cells) median(runs report.Results, metric string) string {
-	value, ok := runs.Median(metric)
-	switch {
-	case len(runs.Failures()) > 0:
-		return "failed"
-	case !ok:
-		return "–"
-	case metric == load.Goroutines:
-		return report.Count(int(value))
-	}
-	latency := metric == load.P50 || metric == load.P99
-	if bound, _ := runs.Median(load.GeneratorBound); bound >= 0.5 && (latency || metric == load.WallRate || metric == load.ConnectRate) {
-		return report.Figure(value) + c.mark(generatorNote)
-	}
-	if used, _ := runs.Median(load.ServerLoad); used >= saturatedLoad && latency {
-		return report.Figure(value) + c.mark(saturatedNote)
-	}
-	return report.Figure(value)
-}
-
-func (c *cells) mark(note string) string {
-	if !slices.Contains(c.notes, note) {
-		c.notes = append(c.notes, note)
-	}
-	sign, _, _ := strings.Cut(note, " ")
-	return sign
-}
-
-func (c *cells) printNotes(b *bench) {
-	for _, note := range c.notes {
-		fmt.Fprintf(b.out, "%s\n\n", note)
-	}
 }

@@ -12,7 +12,9 @@ const (
 	IdleMemory    = "idle_mib"
 	BusyMemory    = "busy_mib"
 	MemoryPerConn = "bytes_per_conn"
-	Goroutines    = "goroutines"
+	// These two are for the caller to add, from a server that reports them.
+	Goroutines  = "goroutines"
+	HeapPerConn = "heap_bytes_per_conn"
 
 	DeliveryCost = "us_per_delivery"
 	CPURate      = "million_per_cpu_s"

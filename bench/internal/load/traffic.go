@@ -52,8 +52,9 @@ func (c *Client) AwaitFirst() error {
 func (c *Client) Pace(t Traffic, d time.Duration) error {
 	// A prime stride visits every room, in an order that no cache can foresee.
 	const stride = 7919
-	start, gap := now(), time.Second/time.Duration(t.Rate)
-	for i := range max(1, d/gap) {
+	due, gap := now(), time.Second/time.Duration(t.Rate)
+	for range max(1, d/gap) {
+		due += gap
 		turn := c.paced
 		c.paced++
 		seats := c.rooms[turn*stride%len(c.rooms)].seats
@@ -62,8 +63,8 @@ func (c *Client) Pace(t Traffic, d time.Duration) error {
 		}
 		c.publish(seats[(turn/len(c.rooms)+turn%len(c.rooms))%len(seats)], 1, t.Payload)
 		// Even when late, read: a generator that only writes is a slow reader.
-		c.poll(start + (i+1)*gap)
-		if err := c.Serve(start + (i+1)*gap - now()); err != nil {
+		c.poll(due)
+		if err := c.Serve(due - now()); err != nil {
 			return err
 		}
 	}

@@ -117,10 +117,25 @@ func floodPings(v *visit) error {
 	return v.awaitEnd()
 }
 
+// largestFrame is more than any reply, or any push in the rooms that visitors read.
+const largestFrame = 64 << 10
+
+func (v *visit) readFrame() (frame ws.Frame, err error) {
+	if frame.Header, err = ws.ReadHeader(v.input); err != nil {
+		return frame, err
+	}
+	if frame.Header.Length > largestFrame {
+		return frame, fmt.Errorf("a frame of %d bytes", frame.Header.Length)
+	}
+	frame.Payload = make([]byte, frame.Header.Length)
+	_, err = io.ReadFull(v.input, frame.Payload)
+	return frame, err
+}
+
 // awaitReply skips pushes, and checks that the next reply is an "ok" or an "error".
 func (v *visit) awaitReply(want string) error {
 	for {
-		frame, err := ws.ReadFrame(v.input)
+		frame, err := v.readFrame()
 		if err != nil {
 			return err
 		}
@@ -143,7 +158,7 @@ func (v *visit) awaitReply(want string) error {
 // gateway sheds those who hold its memory.
 func (v *visit) awaitClose(want ws.StatusCode) error {
 	for {
-		frame, err := ws.ReadFrame(v.input)
+		frame, err := v.readFrame()
 		if err != nil {
 			if want == timedOut && !errors.Is(err, os.ErrDeadlineExceeded) {
 				return nil
