@@ -2,8 +2,10 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"time"
@@ -36,6 +38,9 @@ func (a *api) openSpool(ctx context.Context, c *call) (spool, error) {
 		return spool{}, ctx.Err()
 	}
 	file, err := os.CreateTemp(a.SpoolDir, "backup-")
+	if errors.Is(err, fs.ErrNotExist) { // a node on an external NATS may have no data directory
+		file, err = os.CreateTemp("", "roomcast-backup-")
+	}
 	if err != nil {
 		<-a.spooling
 		return spool{}, fmt.Errorf("making a temporary file: %w", err)

@@ -138,6 +138,7 @@ func (c *call) copyBody(to io.Writer, limit int64) error {
 		_, err = io.Copy(to, http.MaxBytesReader(c.w, c.r.Body, limit))
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		c.w.Header().Set("Connection", "close") // or net/http would wait for the rest before it answers
 		return rooms.TooLarge.Errorf("the body may have at most %d bytes", limit)
 	}
 	if _, ofTheDisk := errors.AsType[*fs.PathError](err); err != nil && !ofTheDisk {

@@ -42,7 +42,8 @@ type Options struct {
 	Dashboard http.Handler
 	// MaxData is the hub's limit on a message's data, from which those on bodies follow.
 	MaxData int
-	// SpoolDir holds a backup while it is made or restored. It defaults to [os.TempDir].
+	// SpoolDir holds a backup while it is made or restored. If there is no such
+	// directory, [os.TempDir] does.
 	SpoolDir string
 	// Version is shown in the OpenAPI document and in metrics.
 	Version string
