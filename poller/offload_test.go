@@ -53,7 +53,7 @@ func TestJobsOfOneConnectionRunOneAtATime(t *testing.T) {
 	const alphabet = "abcdefghijklmnopqrstuvwxyz"
 	eachRig(t, func(t *testing.T, r *rig) {
 		var steps []byte // unguarded, so that the race detector sees any overlap
-		client, _ := r.connect(func(p *peer) {
+		client, p := r.connect(func(p *peer) {
 			for _, letter := range []byte(alphabet) {
 				var soFar []byte
 				p.Offload(func() { steps = append(steps, letter); soFar = steps }, func() { p.Send(soFar[len(soFar)-1:]) })
@@ -61,8 +61,8 @@ func TestJobsOfOneConnectionRunOneAtATime(t *testing.T) {
 		})
 		expect(t, client, alphabet)
 		expectEcho(t, client)
-		if string(steps) != alphabet {
-			t.Errorf("the jobs ran in the order %s", steps)
+		if order := ask(p, func() string { return string(steps) }); order != alphabet {
+			t.Errorf("the jobs ran in the order %s", order)
 		}
 	})
 }

@@ -84,25 +84,26 @@ func FuzzCompressedFrame(f *testing.F) {
 	f.Add([]byte(`{"op":"message"}`), uint16(9000))
 	f.Fuzz(func(t *testing.T, piece []byte, times uint16) {
 		message := bytes.Repeat(piece, min(int(times), 200<<10/(len(piece)+1)))
-		wire := bytes.NewReader(AppendCompressedFrame([]byte("kept"), Binary, message)[len("kept"):])
-		frame, err := ws.ReadFrame(wire)
+		wire := bytes.NewBuffer(AppendCompressedFrame([]byte("kept"), Binary, message)[len("kept"):])
+		header, err := ws.ReadHeader(wire)
 		testkit.Check(t, err)
-		got := frame.Payload
-		if frame.Header.Rsv1() {
+		got := wire.Bytes()
+		if header.Rsv1() {
 			got, err = inflateWithStandardLibrary(got, len(message))
 		}
-		if err != nil || !bytes.Equal(got, message) || !frame.Header.Fin || wire.Len() > 0 || len(frame.Payload) > len(message) {
-			t.Fatalf("%d bytes became %+v and then %d bytes, %v", len(message), frame.Header, len(got), err)
+		if err != nil || !bytes.Equal(got, message) || !header.Fin || header.Length != int64(wire.Len()) || wire.Len() > len(message) {
+			t.Fatalf("%d bytes became %+v and then %d bytes, %v", len(message), header, len(got), err)
 		}
 	})
 }
 
 func TestInflatingStopsAtTheLimit(t *testing.T) {
 	const limit = 100 << 10
-	frame, err := ws.ReadFrame(bytes.NewReader(AppendCompressedFrame(nil, Binary, make([]byte, 8<<20))))
+	wire := bytes.NewBuffer(AppendCompressedFrame(nil, Binary, make([]byte, 8<<20)))
+	_, err := ws.ReadHeader(wire)
 	testkit.Check(t, err)
 	f := inflaters.New().(*inflater)
-	if _, bad := f.inflate(unit{ws.OpBinary, true, frame.Payload}, limit); bad == nil || bad.code != MessageTooBig || cap(f.output) > 2*limit {
+	if _, bad := f.inflate(unit{ws.OpBinary, true, wire.Bytes()}, limit); bad == nil || bad.code != MessageTooBig || cap(f.output) > 2*limit {
 		t.Errorf("got %v, with a buffer of %d bytes", bad, cap(f.output))
 	}
 }

@@ -53,7 +53,7 @@ func start(t *testing.T, model poller.Model, flags ...string) *process {
 		err := p.command.Wait()
 		for line := range strings.Lines(log.String()) {
 			// The watchdog may well find a loop late on a busy machine.
-			if !strings.Contains(line, " WARN ") && !strings.Contains(line, " INFO ") {
+			if !strings.Contains(line, " loop is stuck ") && !strings.Contains(line, " loop is running again ") {
 				return errors.Join(err, errors.New(log.String()))
 			}
 		}
