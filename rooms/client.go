@@ -65,9 +65,10 @@ type Client struct {
 	user, info  string
 	issuedAt    int64
 
-	cramped bool // replays wait for the queue to empty
-	stuck   bool // it has kept a batch waiting and not caught up since
-	closed  bool
+	cramped  bool // replays wait for the queue to empty
+	replying bool // so does a page of history or presence
+	stuck    bool // it has kept a batch waiting and not caught up since
+	closed   bool
 }
 
 // Connect admits a member, on its loop. Its error is a [Dismissal]. The client

@@ -69,7 +69,7 @@ func (c *Client) History(q HistoryQuery, done func(HistoryPage, error)) {
 		done(HistoryPage{}, err)
 		return
 	}
-	c.hub().history(q, onLoop(c, func(page HistoryPage, err error) {
+	c.hub().history(q, whenRoomy(c, func(page HistoryPage, err error) {
 		if err == nil {
 			err = c.mayUse(q.Room)
 		}

@@ -106,7 +106,7 @@ func (c *Client) Presence(q PresenceQuery, done func(PresencePage, error)) {
 		done(PresencePage{}, err)
 		return
 	}
-	c.hub().presence(q, onLoop(c, done))
+	c.hub().presence(q, whenRoomy(c, done))
 }
 
 // Presence is [Client.Presence] for the backend, from which no policy hides it.

@@ -81,10 +81,28 @@ func (c *Client) hasRoom(size int) bool {
 // awaitRoom reports whether replays must wait, and if so has them all go on once
 // the client has read what is queued.
 func (c *Client) awaitRoom() bool {
-	if c.cramped = c.cramped || !c.hasRoom(0); c.cramped {
+	if c.cramped = c.cramped || !c.hasRoom(0); c.cramped && !c.replying {
 		c.conn.WhenDrained(c.resumeReplays)
 	}
 	return c.cramped
+}
+
+// whenRoomy adapts the callback for a page, so that any goroutine may call it and
+// so that it waits until the page is sure to fit the client's queue. A client
+// has one such request at a time.
+func whenRoomy[T any](c *Client, done func(T, error)) func(T, error) {
+	return onLoop(c, func(page T, err error) {
+		if c.conn.Buffered() <= c.hub().opts.MaxQueue/4 {
+			done(page, err)
+			return
+		}
+		c.replying = true
+		c.conn.WhenDrained(func() {
+			c.replying = false
+			done(page, err)
+			c.resumeReplays()
+		})
+	})
 }
 
 func (c *Client) resumeReplays() {

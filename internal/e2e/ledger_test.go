@@ -1,0 +1,215 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+
+	"github.com/roomcast/roomcast/internal/testkit"
+	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
+)
+
+// ledger keeps publishers and members busy on some nodes, as careful clients:
+// one retries under its key, the other resumes from its cursor, each on any node.
+// At the end it holds what was seen against what was acknowledged.
+type ledger struct {
+	t     *testing.T
+	nodes []*Node
+	rooms []string
+
+	stopPublishing, stopAll context.CancelFunc
+	publishers, members     sync.WaitGroup
+
+	mu           sync.Mutex
+	acknowledged map[string][]string   // by room
+	seen         []map[string][]string // by member and room
+	joined       int                   // rooms for which a member has its first cursor
+	resumes      int
+	retries      int
+	longestWait  time.Duration
+}
+
+func startLedger(t *testing.T, nodes []*Node, seed uint64) *ledger {
+	l := &ledger{t: t, nodes: nodes, acknowledged: map[string][]string{}}
+	for i := range 8 {
+		l.rooms = append(l.rooms, fmt.Sprint("room", i)) // in eight shards
+	}
+	ctx, stopAll := context.WithCancel(context.Background())
+	publishing, stopPublishing := context.WithCancel(ctx)
+	l.stopAll, l.stopPublishing = stopAll, stopPublishing
+	t.Cleanup(func() { stopAll(); l.publishers.Wait(); l.members.Wait() })
+	l.seen = make([]map[string][]string, 2*len(nodes))
+	for i := range l.seen {
+		l.seen[i] = map[string][]string{}
+		l.members.Go(func() { l.follow(ctx, i, rand.New(rand.NewPCG(seed, uint64(i)))) })
+	}
+	l.await("members to join", func() bool { return l.joined == len(l.seen)*len(l.rooms) })
+	for i := range 2 * len(l.rooms) {
+		l.publishers.Go(func() { l.publish(ctx, publishing, i, rand.New(rand.NewPCG(seed, uint64(100+i)))) })
+	}
+	return l
+}
+
+// await allows for several elections on a busy machine.
+func (l *ledger) await(what string, done func() bool) {
+	l.t.Helper()
+	for deadline := time.Now().Add(4 * testkit.Patience); !l.t.Failed(); time.Sleep(20 * time.Millisecond) {
+		l.mu.Lock()
+		finished := done()
+		l.mu.Unlock()
+		if finished {
+			return
+		}
+		if time.Now().After(deadline) {
+			l.t.Errorf("gave up waiting for %s", what)
+		}
+	}
+	l.t.FailNow()
+}
+
+// visit connects to one node after another, the home one first, until stay returns true.
+func (l *ledger) visit(ctx context.Context, user string, home int, random *rand.Rand, stay func(*websocket.Conn) bool) {
+	for node, done := home%len(l.nodes), false; !done && ctx.Err() == nil; node = random.IntN(len(l.nodes)) {
+		if conn, err := l.nodes[node].TryDial(ctx); err == nil {
+			done = wsjson.Write(ctx, conn, Fields{"op": "hello", "token": Token(user)}) == nil && stay(conn)
+			_ = conn.CloseNow()
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func (l *ledger) publish(ctx, publishing context.Context, number int, random *rand.Rand) {
+	room, user, count, began := l.rooms[number%len(l.rooms)], fmt.Sprint("publisher", number), 0, time.Now()
+	l.visit(ctx, user, number, random, func(conn *websocket.Conn) bool {
+		for {
+			var reply Frame
+			key := fmt.Sprint(number, "/", count)
+			if wsjson.Write(ctx, conn, Fields{"op": "publish", "id": 1, "room": room, "data": key, "key": key}) == nil {
+				_ = wsjson.Read(ctx, conn, &reply)
+			}
+			l.mu.Lock()
+			if reply.Op == "ok" {
+				l.acknowledged[room] = append(l.acknowledged[room], key+" "+reply.Cursor)
+				l.longestWait = max(l.longestWait, time.Since(began))
+			} else {
+				l.retries++
+			}
+			l.mu.Unlock()
+			if reply.Op != "ok" || publishing.Err() != nil {
+				return reply.Op == "ok"
+			}
+			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+			count, began = count+1, time.Now()
+		}
+	})
+}
+
+func (l *ledger) follow(ctx context.Context, number int, random *rand.Rand) {
+	cursors := map[string]string{}
+	l.visit(ctx, fmt.Sprint("member", number), number, random, func(conn *websocket.Conn) bool {
+		join := func(id int) {
+			request := Fields{"op": "join", "id": id, "room": l.rooms[id]}
+			if cursor := cursors[l.rooms[id]]; cursor != "" {
+				request["since"] = cursor
+			}
+			_ = wsjson.Write(ctx, conn, request) // the next read fails too
+		}
+		for id := range l.rooms {
+			join(id)
+		}
+		for {
+			var f Frame
+			if wsjson.Read(ctx, conn, &f) != nil {
+				return false
+			}
+			if f.Op == "error" && f.ID != nil {
+				time.Sleep(100 * time.Millisecond)
+				join(int(*f.ID))
+			} else if f.Op == "ok" {
+				f.Room = l.rooms[*f.ID]
+			}
+			if l.record(number, f); f.Cursor != "" {
+				cursors[f.Room] = f.Cursor
+			}
+		}
+	})
+}
+
+func (l *ledger) record(member int, f Frame) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case f.Op == "gap" || f.Recovered != nil && !*f.Recovered:
+		l.t.Errorf("member %d lost its place in %s (%s), although history holds everything", member, f.Room, f.Op)
+	case f.Op == "error" && f.Code != "unavailable":
+		l.t.Errorf("member %d was refused: %s", member, f.Message)
+	case f.Op == "message":
+		var key string
+		_ = json.Unmarshal(f.Data, &key)
+		l.seen[member][f.Room] = append(l.seen[member][f.Room], key+" "+f.Cursor)
+	case f.Recovered != nil:
+		l.resumes++
+	case f.Op == "ok":
+		l.joined++
+	}
+}
+
+// progress waits until every room has had some more messages acknowledged.
+func (l *ledger) progress() {
+	l.t.Helper()
+	goal := map[string]int{}
+	l.await("publishing to go on", func() bool {
+		return !slices.ContainsFunc(l.rooms, func(room string) bool {
+			if goal[room] == 0 {
+				goal[room] = len(l.acknowledged[room]) + 8
+			}
+			return len(l.acknowledged[room]) < goal[room]
+		})
+	})
+}
+
+// audit requires that every member has seen every acknowledged message once, in one order.
+func (l *ledger) audit() {
+	l.t.Helper()
+	l.progress()
+	l.stopPublishing()
+	stopped := false
+	go func() {
+		l.publishers.Wait()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		stopped = true
+	}()
+	l.await("the last publishes", func() bool { return stopped })
+	total := 0
+	for _, room := range l.rooms {
+		want := slices.Sorted(slices.Values(l.acknowledged[room]))
+		total += len(want)
+		for member, seen := range l.seen {
+			l.await(fmt.Sprintf("member %d to have the %d messages of %s", member, len(want), room), func() bool { return len(seen[room]) >= len(want) })
+		}
+		l.await("the comparison", func() bool {
+			if !slices.Equal(slices.Sorted(slices.Values(l.seen[0][room])), want) {
+				l.t.Errorf("%s: the %d messages seen are not the %d acknowledged", room, len(l.seen[0][room]), len(want))
+			}
+			for member, seen := range l.seen {
+				if !slices.Equal(seen[room], l.seen[0][room]) {
+					l.t.Errorf("%s: members 0 and %d saw different sequences", room, member)
+				}
+			}
+			return true
+		})
+	}
+	l.stopAll()
+	l.members.Wait()
+	l.t.Logf("%d messages acknowledged, %d deliveries checked, %d resumes, %d retries, longest publish %v",
+		total, total*len(l.seen), l.resumes, l.retries, l.longestWait.Round(100*time.Millisecond))
+}
