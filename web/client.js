@@ -599,7 +599,9 @@ class Subscription {
     /** @type {Frame[]} */
     const held = [...this.#users].map(([user, info]) => ({ op: "online", room, user, info }));
     Object.assign(member, { admitted: true, held, cursor });
-    const past = await (cursor && missing > 0 ? this.#upTo(cursor, missing).catch(() => [gap]) : []);
+    // A seat that the backend gave may come without the right to read history.
+    const unread = (/** @type {Frame} */ error) => (error.code === "forbidden" ? [] : [gap]);
+    const past = await (cursor && missing > 0 ? this.#upTo(cursor, missing).catch(unread) : []);
     await member.resolve({ cursor, recovered }); // whoever awaits it may yet add listeners
     member.held = undefined;
     for (const push of [...(recovered === false ? [gap] : []), ...past, ...held]) this.#deliver(member, push);

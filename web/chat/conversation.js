@@ -19,6 +19,9 @@ const LEFT_REASONS = {
   forbidden: "you may no longer read this room",
 };
 
+/** The backend may put a user into a room whose history they may not read. @param {{ code: string }} error */
+const withoutHistory = ({ code }) => (code === "forbidden" ? { messages: [], more: false } : undefined);
+
 export class Conversation {
   /** @type {Entry[]} Oldest first. */ entries = [];
   /** @type {Outgoing[]} Own messages that have yet to come back from the room. */ outgoing = [];
@@ -109,7 +112,7 @@ export class Conversation {
     const before = this.entries.find((entry) => entry.cursor)?.cursor;
     if (this.#loading || !before) return;
     this.#loading = true;
-    const page = await room.history({ before, limit: PAGE }).catch(() => undefined);
+    const page = await room.history({ before, limit: PAGE }).catch(withoutHistory);
     this.#loading = false;
     if (room === this.#room && before === this.entries.find((entry) => entry.cursor)?.cursor) {
       this.entries.unshift(...(page?.messages ?? []));
@@ -141,7 +144,7 @@ export class Conversation {
     room.on("online", () => this.#onChange(this));
     room.on("offline", ({ user }) => this.#stopTyping(user));
     room.on("left", ({ reason }) => this.#exclude(LEFT_REASONS[reason] ?? `you are out of this room (${reason})`));
-    room.on("error", (error) => this.#exclude(error.message));
+    room.ready.catch((error) => room === this.#room && this.#exclude(error.message));
     room.on("gap", () => {
       if (room.cursor) this.rejoin();
       this.#append({ ts: Date.now(), note: "Some messages may have been missed" });
@@ -153,7 +156,7 @@ export class Conversation {
 
   /** A replay has no end mark, so an empty one looks like a slow one. @param {Room} room */
   async #learnWhetherEmpty(room) {
-    const page = await room.ready.then(() => room.history({ limit: 1 })).catch(() => undefined);
+    const page = await room.ready.then(() => room.history({ limit: 1 })).catch(withoutHistory);
     if (room !== this.#room || this.past !== "unknown") return;
     this.past = !page ? "failed" : page.more ? "more" : "complete";
     this.#onChange(this);

@@ -8,7 +8,7 @@ import { icon } from "../ui/icons.js";
 import { buildRow, updateRow } from "./message-row.js";
 
 const WINDOW = 150;
-const STEP = 40;
+const STEP = 50;
 const NEAR_EDGE_PX = 400;
 const AT_END_PX = 24;
 

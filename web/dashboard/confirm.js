@@ -27,6 +27,7 @@ export function confirmAction({ title, detail, verb, harmless, fields = [], act,
     problem,
     el("footer", {}, cancel, accept),
   );
+  /** @type {HTMLDialogElement} */
   const dialog = el("dialog", { "aria-labelledby": "question", close: () => dialog.remove() }, form);
 
   /** @param {Event} event */

@@ -56,7 +56,7 @@ export function connectionsView({ parameters: { user, room, node }, cluster, sig
   };
 
   const summary = el("span");
-  const nodes = el("select", { "aria-label": "Node", change: () => filterBy("node")(nodes.value) });
+  const nodes = el("select", { "aria-label": "Node", change: ({ target }) => filterBy("node")(target.value) });
   const showNodes = keyedList(nodes, (/** @type {string} */ name) =>
     el("option", { value: name, selected: name === filters.node }, name || "All nodes"),
   );

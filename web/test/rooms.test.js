@@ -220,6 +220,19 @@ test("takes a seat that the backend gave without asking for it, and hears direct
   assert.deepEqual([seen, direct, gateway.received("join")], [["welcome"], ["psst"], []]);
 });
 
+test("keeps a seat that the backend gave, though history and presence are refused", async (t) => {
+  const { connected, gateway, settle } = rig(t);
+  const client = await connected();
+  gateway.refuse = () => ({ code: "forbidden" });
+  gateway.socket.seats.set("lobby", {});
+  gateway.socket.push({ op: "joined", room: "lobby", reason: "added", cursor: "c0" });
+  await settle();
+  const seen = transcript(client.join("lobby", { last: 10, presence: true }));
+  publishAll(gateway, "welcome");
+  await settle();
+  assert.deepEqual(seen, ["welcome"]);
+});
+
 for (let seed = 1; seed <= 30; seed++) {
   test(`through random faults, sees all once and in order (seed ${seed})`, async (t) => {
     const { connected, gateway, pass, settle, fire } = rig(t, seed);
