@@ -1,5 +1,3 @@
-//go:build linux
-
 package poller
 
 // Send queues p and allocates nothing. Whatever is queued during one turn of

@@ -8,9 +8,9 @@ import (
 )
 
 func TestOtherSystemsStopWithOneLine(t *testing.T) {
-	oneLine := regexp.MustCompile(`^# \S+\n.*Roomcast needs Linux.*\n$`)
+	oneLine := regexp.MustCompile(`^.*Roomcast_needs_Linux.*\n$`)
 	for _, system := range []string{"darwin", "windows"} {
-		build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", ".")
+		build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "../cmd/echo", "../cmd/gateway")
 		build.Env = append(os.Environ(), "GOOS="+system, "GOARCH=arm64")
 		if output, err := build.CombinedOutput(); err == nil || !oneLine.Match(output) {
 			t.Errorf("building for %s gave %v:\n%s", system, err, output)

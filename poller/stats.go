@@ -1,5 +1,3 @@
-//go:build linux
-
 package poller
 
 // Stats is a reading of a server's limits.

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package poller
+// A second package name stops a build while it is still loading packages. So it
+// prints this name in one line, at once, and no error from any other package.
 
-// Every other file needs Linux, so this is the only error that a build prints.
-const _ int = "Roomcast needs Linux: set GOOS=linux, or use Docker or WSL 2"
+package Roomcast_needs_Linux__set_GOOS_or_use_Docker_or_WSL
