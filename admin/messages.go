@@ -71,7 +71,7 @@ func parseBatch(body *object) ([]rooms.Publication, error) {
 		return nil, body.err
 	}
 	if len(items) > maxBatch {
-		return nil, rooms.TooLarge.Errorf(`"messages" may have at most %d items, not %d`, maxBatch, len(items))
+		return nil, rooms.TooLarge.Errorf(`"messages" may have at most %d items`, maxBatch)
 	}
 	batch := make([]rooms.Publication, len(items))
 	for i, text := range items {

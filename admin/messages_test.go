@@ -118,7 +118,8 @@ func TestDirectReachesEachOfTheUsersConnections(t *testing.T) {
 // member reads more slowly than the gateway could send.
 func TestBatchDoesNotOverflowAMemberThatKeepsReading(t *testing.T) {
 	t.Parallel()
-	a, b := startPair(t, "--client-queue", "256KiB", "--config", gatewaytest.File(t, "rules.toml", "[[rooms]]\nmatch = \"live\"\nhistory = false\n"))
+	rules := gatewaytest.File(t, "rules.toml", "[[rooms]]\nmatch = \"live\"\nhistory = false\n")
+	a, b := startPair(t, "--client-queue", "256KiB", "--config", rules)
 	const count = 1000
 	padding := strings.Repeat("x", 8<<10)
 	for room, publisher := range map[string]gateway{"stored": a, "live": b} {
@@ -138,8 +139,9 @@ func TestBatchDoesNotOverflowAMemberThatKeepsReading(t *testing.T) {
 		for i := 0; i < count; {
 			switch frame := string(member.Read().Payload); {
 			case strings.Contains(frame, `"data":"`+strconv.Itoa(i)+" "):
-				i++
-				time.Sleep(4 * time.Millisecond) // its pace, not a wait for anything
+				if i++; i%8 == 0 {
+					time.Sleep(32 * time.Millisecond) // its pace, not a wait for anything
+				}
 			case !strings.HasPrefix(frame, `{"op":"mark"`):
 				t.Fatalf("in %s, got %.200q in place of message %d", room, frame, i)
 			}

@@ -250,17 +250,19 @@ func TestBansLapse(t *testing.T) {
 	a.ok("PUT /users/eve/ban", terms)
 	a.ok("PUT /rooms/r/bans/bob", terms)
 	bob := b.Connect("bob")
-	for what, lapsed := range map[string]func() bool{
+	pending := map[string]func() bool{
 		"the ban":      func() bool { return b.Dial().Call("hello", fields{"token": gatewaytest.Token("eve")}).Op == "ok" },
 		"the room ban": func() bool { return bob.Call("join", fields{"room": "r"}).Op == "ok" },
-	} {
-		if lapsed() && time.Now().Before(until) {
-			t.Fatalf("%s did not hold", what)
+		"the listing":  func() bool { return len(b.page("/bans").Items) == 0 },
+	}
+	testkit.Eventually(t, "all to lapse", func() bool {
+		for what, lapsed := range pending {
+			if lapsed() {
+				if delete(pending, what); time.Now().Before(until) {
+					t.Errorf("%s lapsed %v early", what, time.Until(until))
+				}
+			}
 		}
-		defer testkit.Eventually(t, what+" to lapse", lapsed)
-	}
-	testkit.Eventually(t, "the list to empty", func() bool { return len(b.page("/bans").Items) == 0 })
-	if early := time.Until(until); early > 0 {
-		t.Errorf("the bans lapsed %v early", early)
-	}
+		return len(pending) == 0
+	})
 }

@@ -72,11 +72,14 @@ func (o *object) flag(name string) (value bool) {
 	return value
 }
 
-func (o *object) list(name string) (items []json.RawMessage) {
+// list stops one item past maxBatch, so that millions of tiny ones cost no memory.
+func (o *object) list(name string) []json.RawMessage {
+	var items *[maxBatch + 1]json.RawMessage
 	if o.decode(name, &items, "an array"); items == nil {
 		o.refuse(name, "is missing")
+		return nil
 	}
-	return items
+	return slices.DeleteFunc(items[:], func(item json.RawMessage) bool { return item == nil })
 }
 
 func (o *object) text(name string) (value string) {
