@@ -31,9 +31,7 @@ const separator = "\x1e"
 func TestExamplesInTheDocsRunAndCoverEveryRoute(t *testing.T) {
 	t.Parallel()
 	for _, tool := range []string{"bash", "curl", "jq"} {
-		if _, err := exec.LookPath(tool); err != nil && os.Getenv("CI") == "" {
-			t.Skipf("the examples need %s", tool)
-		}
+		testkit.NeedProgram(t, tool)
 	}
 	node := gatewaytest.Start(t)
 	validator := newValidator(t, node)
