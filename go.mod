@@ -53,4 +53,4 @@ require (
 	google.golang.org/protobuf v1.36.12 // indirect
 )
 
-ignore ./web/node_modules
+ignore node_modules
