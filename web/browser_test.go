@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// needBrowser starts the one browser that all tests share.
+// needBrowser starts the one browser that all tests share, and lets the test run beside others.
 func needBrowser(t *testing.T) {
 	t.Helper()
 	path := findChromium()
@@ -46,6 +46,7 @@ func needBrowser(t *testing.T) {
 	} else if path == "" {
 		t.Skip("there is no chromium on PATH; install it to run the browser tests")
 	}
+	t.Parallel()
 	chromium.once.Do(func() {
 		// The sandbox needs rights that containers lack, and the pages are our own.
 		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox,

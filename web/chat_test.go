@@ -194,7 +194,10 @@ func TestChatWithTokens(t *testing.T) {
 	node.API(http.MethodPost, "/users/u1/messages", `{"data":"psst"}`, nil)
 	p.shows(".toast", "psst")
 
-	p.click("#sign-out")
+	p.say("refused too")
+	p.shows(`[data-status="failed"] .payload`, "refused too")
+	node.API(http.MethodDelete, "/users/u1/connections", "", nil)
+	p.mentions("#sign-in-error", "1 message of yours may not have been sent")
 	p.submit("#credential", gatewaytest.Token("u1", gatewaytest.Fields{"exp": time.Now().Add(2 * time.Second).Unix()}))
 	p.mentions("#sign-in-error", "expired")
 }

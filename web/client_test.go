@@ -7,14 +7,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/testkit"
 	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
 func TestClientOnAnotherOriginRenewsItsToken(t *testing.T) {
 	needBrowser(t)
+	const tokenLife = 4 * time.Second
 	application := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/token" {
-			fmt.Fprint(w, gatewaytest.Token("ada", gatewaytest.Fields{"exp": time.Now().Add(4 * time.Second).Unix()}))
+			fmt.Fprint(w, gatewaytest.Token("ada", gatewaytest.Fields{"exp": time.Now().Add(tokenLife).Unix()}))
 		} else {
 			fmt.Fprint(w, "<!doctype html><title>An application</title>")
 		}
@@ -24,28 +26,31 @@ func TestClientOnAnotherOriginRenewsItsToken(t *testing.T) {
 
 	p := openTab(t, application.URL)
 	p.run(`const { connect } = await import(%s);
-		Object.assign(window, { asked: 0, outage: undefined, states: [], seen: [] });
+		Object.assign(window, { outage: undefined, seen: [] });
 		async function token() {
-			asked++;
 			await outage;
 			return (await fetch("/token")).text();
 		}
 		window.client = connect(%s, { token });
-		client.on("state", (state) => states.push(state));
 		window.room = client.join("lobby");
 		room.on("message", ({ data }) => seen.push(data));
 		await room.ready`, node.URL()+"/client.js", node.SocketURL())
 
-	// The second renewal comes after the first token's expiry.
-	p.await(`asked >= 3`)
+	testkit.Eventually(t, "a connection that has outlived its first token", func() bool {
+		var list struct {
+			Items []struct {
+				AgeMS int64 `json:"age_ms"`
+			}
+		}
+		node.API(http.MethodGet, "/connections", "", &list)
+		return len(list.Items) == 1 && list.Items[0].AgeMS > (tokenLife+time.Second).Milliseconds()
+	})
 	p.run(`await room.publish("renewed")`)
-	if states := eval[string](p, "states.join()"); states != "connecting,connected" {
-		t.Fatalf("the states were %s, want one unbroken connection", states)
-	}
 
 	// While the application gives no token, the present one runs out.
 	p.run(`outage = new Promise((resolve) => (window.endOutage = resolve))`)
-	node.AwaitMetric(`roomcast_closes_total{reason="token_expired"}`, 1)
+	p.await(`client.state === "reconnecting"`)
+	testkit.Eventually(t, "a close for an expired token", func() bool { return node.Metric(`roomcast_closes_total{reason="token_expired"}`) > 0 })
 	node.Publish("lobby", `"meanwhile"`)
 	p.run(`endOutage(); await room.publish("back")`)
 	p.await(`seen.join() === "renewed,meanwhile,back"`)

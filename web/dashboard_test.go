@@ -77,6 +77,7 @@ func TestDashboardModeratesAChat(t *testing.T) {
 	p.click("#publish")
 	chat.shows(messages, markup, "from the desk")
 	p.shows(".history .payload", "from the desk", markup)
+	p.await(`document.querySelector("#publish-data").value === ""`)
 	p.run(`document.querySelector("#publish-format").value = "JSON"`)
 	p.write("#publish-data", `1,"user":"ada"`)
 	p.click("#publish")

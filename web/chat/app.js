@@ -31,6 +31,7 @@ export class App {
     addEventListener("hashchange", () => this.#showLinkedRoom());
     addEventListener("visibilitychange", this.#redraw);
     addEventListener("pagehide", () => this.#save());
+    addEventListener("beforeunload", (event) => this.unconfirmed && event.preventDefault());
     byId("copy-link").addEventListener("click", copyLink);
     byId("rooms").addEventListener("click", closeDrawer);
     byId("join").addEventListener("submit", (event) => {
@@ -52,6 +53,12 @@ export class App {
     for (const [name, readUpTo] of recall("rooms") ?? []) this.#open(name, readUpTo);
     byId("app").hidden = false;
     this.#showLinkedRoom();
+  }
+
+  /** How many of the user's messages the gateway has not confirmed. */
+  get unconfirmed() {
+    const outgoing = [...this.#conversations.values()].flatMap((conversation) => conversation.outgoing);
+    return outgoing.filter((message) => message.status !== "sent").length;
   }
 
   stop() {

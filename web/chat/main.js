@@ -2,7 +2,7 @@
 
 import { connect } from "../client.js";
 import { byId, setText } from "../ui/dom.js";
-import { sentence } from "../ui/format.js";
+import { counted, sentence } from "../ui/format.js";
 import { drawIcons } from "../ui/icons.js";
 import { recall, remember } from "../ui/tab-store.js";
 import { App } from "./app.js";
@@ -19,7 +19,9 @@ function signIn(credential) {
   const client = connect(new URL("ws", document.baseURI), byName ? { user: credential } : { token: credential });
   remember("credential", credential);
   client.on("error", ({ message, closeCode = 0 }) => {
-    if (client.state === "closed") showGate(explain(message, closeCode));
+    if (client.state !== "closed") return;
+    const lost = app.unconfirmed ? ` ${counted(app.unconfirmed, "message")} of yours may not have been sent.` : "";
+    showGate(explain(message, closeCode) + lost);
   });
   byId("gate").hidden = true;
   app.start(client);

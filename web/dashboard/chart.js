@@ -75,8 +75,8 @@ export function chartCard(signal, { title, unit, figure, colour }) {
   };
 }
 
-/** Leaves out a label that the card's edge would cut. @param {uPlot} plot @param {number[]} times */
+/** Leaves out a label that would run into an edge. @param {uPlot} plot @param {number[]} times */
 function timeLabels(plot, times) {
   const { min = 0, max = 0 } = plot.scales.x;
-  return times.map((time) => (max - time < (max - min) * 0.09 ? "" : timeOfDay(time * 1000)));
+  return times.map((time) => (Math.min(max - time, time - min) < (max - min) * 0.09 ? "" : timeOfDay(time * 1000)));
 }
