@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -41,10 +40,8 @@ func TestMain(m *testing.M) {
 func needBrowser(t *testing.T) {
 	t.Helper()
 	path := findChromium()
-	if path == "" && os.Getenv("CI") != "" {
-		t.Fatal("CI is set, so the browser tests must run, but there is no chromium on PATH")
-	} else if path == "" {
-		t.Skip("there is no chromium on PATH; install it to run the browser tests")
+	if path == "" {
+		testkit.Unavailable(t, "there is no chromium on PATH")
 	}
 	t.Parallel()
 	chromium.once.Do(func() {

@@ -38,6 +38,14 @@ func (p *tab) say(text string) {
 	p.submit("#draft", text)
 }
 
+func (p *tab) scrollToFirst(text string) {
+	p.t.Helper()
+	p.until("the first message", func() bool {
+		p.run(`scroller.scrollTop = 0`)
+		return p.texts(messages)[0] == text
+	})
+}
+
 // publishNumbers has the backend send each number from first to last as a message's text.
 func publishNumbers(node *gatewaytest.Node, room string, first, last int) {
 	for batch := range slices.Chunk(numbers(first, last), 1000) {
@@ -160,8 +168,10 @@ func TestChatSurvivesAKilledGateway(t *testing.T) {
 		t.Fatalf("stored %q,\nwant each once and in its sender's order", stored)
 	}
 	for _, p := range tabs {
+		p.shows(`[data-status="sending"], [data-status="failed"], #link-state`)
+		p.scrollToFirst(stored[0])
 		p.shows(messages, stored...)
-		p.shows(`[data-status="sending"], [data-status="failed"], #link-state, .note`)
+		p.shows(".note")
 		p.shows("#people-title", "Online · 2")
 	}
 }
@@ -239,22 +249,19 @@ func TestChatScrollsThroughALongRoom(t *testing.T) {
 	p.shows("#latest", "3 new messages")
 	p.await(held)
 
-	p.until("the first message", func() bool {
-		p.run(`scroller.scrollTop = 0`)
-		return p.texts(messages)[0] == "1"
-	})
+	p.scrollToFirst("1")
 	p.shows(messages, numbers(1, 150)...)
 	p.mentions("#beginning", "no earlier messages")
 	p.until("the last message", func() bool {
 		p.run(`scroller.scrollTop = scroller.scrollHeight`)
 		return len(p.texts("#latest")) == 0
 	})
-	p.shows(messages, numbers(154, 303)...)
+	p.shows(messages, numbers(254, 303)...)
 
 	publishNumbers(node, room, 304, 10_303)
-	p.shows(messages, numbers(10_154, 10_303)...)
+	p.shows(messages, numbers(10_254, 10_303)...)
 	p.await(`scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 2`)
-	p.await(`document.querySelectorAll("*").length < 2500`)
+	p.await(`document.querySelectorAll("*").length < 1000`)
 	p.say("still here")
 	p.shows(`[data-status="sent"] .payload`, "still here")
 }

@@ -9,6 +9,7 @@ import { buildRow, updateRow } from "./message-row.js";
 
 const WINDOW = 150;
 const STEP = 50;
+const MIN_ROW_PX = 30;
 const NEAR_EDGE_PX = 400;
 const AT_END_PX = 24;
 
@@ -78,8 +79,10 @@ export class Timeline {
 
   /** Returns where the window starts. @param {Conversation} conversation @param {number} above @param {number} below */
   #slide({ entries, readingBack }, above, below) {
+    // In a flood every row is new in every frame, so the end shows little more than fills the screen.
+    const tail = Math.min(WINDOW, Math.max(STEP, Math.ceil(this.#scroller.clientHeight / MIN_ROW_PX)));
+    if (!readingBack) return Math.max(0, entries.length - tail);
     const last = Math.max(0, entries.length - WINDOW);
-    if (!readingBack) return last;
     const start = Math.max(0, this.#first ? entries.indexOf(this.#first) : 0);
     if (above < NEAR_EDGE_PX) return Math.max(0, start - STEP);
     return below < NEAR_EDGE_PX ? Math.max(start, Math.min(last, start + STEP)) : start;
