@@ -86,6 +86,7 @@ func TestHeartbeat(t *testing.T) {
 	alive := n.Connect("ada")
 	contains(t, alive.Hello.Text, `"heartbeat_ms":2000`, `"max_message":65536`, `"node":"`+n.Name+`"`, `"conn":"`)
 	rawMember(t, n, "dead", "r").SkipToClose(4003) // it answers no ping
+	n.AwaitMetric(`roomcast_limits_total{cause="ping_timeout"}`, 1)
 	alive.Await("beat")
 	alive.Await("beat")
 	alive.ExpectNothing()

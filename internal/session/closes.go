@@ -90,7 +90,7 @@ func (s *session) close(code wsconn.Code, reason string) {
 }
 
 type metrics struct {
-	closes, refusals, errors *prometheus.CounterVec
+	closes, refusals, limits, errors *prometheus.CounterVec
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
@@ -100,6 +100,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	m := metrics{
 		closes:   counter("roomcast_closes_total", "reason", "WebSocket connections that have ended."),
 		refusals: counter("roomcast_refusals_total", "cause", "Connections that ended before their upgrade."),
+		limits:   counter("roomcast_limits_total", "cause", "WebSocket connections that were ended at a limit of the transport."),
 		errors:   counter("roomcast_request_errors_total", "code", "Error frames sent to clients."),
 	}
 	// A series that starts at zero shows its first event in a rate.
@@ -113,8 +114,11 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	} {
 		m.errors.WithLabelValues(string(code))
 	}
-	for _, cause := range []string{"timeout", "malformed", "origin"} {
+	for _, cause := range []string{"timeout", "malformed", "too_large", "not_found", "not_websocket", "origin", "tls", "abandoned", "overload"} {
 		m.refusals.WithLabelValues(cause)
+	}
+	for _, cause := range []string{"queue_full", "message_timeout", "ping_timeout", "stalled", "overload"} {
+		m.limits.WithLabelValues(cause)
 	}
 	return m
 }

@@ -68,6 +68,7 @@ func Endpoint(opts Options) wsconn.Options {
 		Heartbeat: opts.Heartbeat, Beat: []byte(`{"op":"beat"}`),
 		SlowCode: closeTooSlow, TimeoutCode: closeTimedOut,
 		OnRefusal: func(cause string) { sv.refusals.WithLabelValues(cause).Inc() },
+		OnLimit:   func(cause string) { sv.limits.WithLabelValues(cause).Inc() },
 	}
 }
 
