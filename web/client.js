@@ -463,7 +463,8 @@ class Outbox {
   /** @param {Request} request @param {API.RoomcastError} error */
   #fail(request, error) {
     this.#queue.delete(request);
-    request.reject(error);
+    // Whatever stopped a retry, the first attempt may have been stored.
+    request.reject(request.deadline ? failure("unavailable", error.message) : error);
   }
 }
 
@@ -611,7 +612,9 @@ class Subscription {
   async #upTo(cursor, limit) {
     const read = async (/** @type {Frame} */ query) =>
       (await this.#outbox.request("history", this.#room, query)).messages;
-    const [newest, [next]] = await Promise.all([read({ limit }), read({ after: cursor, limit: 1 })]);
+    const newest = await read({ limit });
+    // Only an answer that comes later can prove that none of those lies past the cursor.
+    const [next] = await read({ after: cursor, limit: 1 });
     return next ? read({ before: next.cursor, limit }) : newest;
   }
 

@@ -94,6 +94,16 @@ for (const joined of [true, false]) {
   });
 }
 
+test("leaves the outcome open when a retry is refused, whatever the code", async (t) => {
+  const { connected, gateway, pass, goDown, comeBack } = rig(t);
+  const outcome = follow((await connected()).publish("lobby", "once"));
+  await pass(LATENCY + 1);
+  goDown();
+  refusePublishes(gateway, 1, { code: "forbidden" });
+  await comeBack();
+  assert.deepEqual([outcome.state, gateway.stored("lobby")], ["unavailable", ["once"]]);
+});
+
 test("drops a volatile message in an outage", async (t) => {
   const { connected, gateway, goDown, settle, comeBack } = rig(t);
   const client = await connected();

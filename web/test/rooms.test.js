@@ -244,19 +244,30 @@ for (let seed = 1; seed <= 30; seed++) {
     await settle();
     const outcomes = new Map();
     const visitors = [];
+    const visits = [];
     const steps = [
       (n) => outcomes.set(n, follow(room.publish(n))),
       (n) => outcomes.set(n, follow(room.publish(n))),
       (n) => gateway.publish("lobby", -n),
       (n) => gateway.setPresent("lobby", `user${n % 7}`, roll() < 0.5),
-      () => visitors.push(client.join("lobby", { last: 3 })),
+      () => {
+        visitors.push(client.join("lobby", { last: 3 }));
+        visits.push(transcript(visitors.at(-1)));
+      },
       () => visitors.pop()?.leave(),
       () => roll() < 0.4 && gateway.socket.cut(),
       () => roll() < 0.1 && gateway.socket.sever(),
       () => fire("online"),
     ];
     const refusals = [{ code: "unavailable" }, { code: "rate_limited", retry_after_ms: 30 }];
-    gateway.refuse = ({ op }) => op !== "hello" && refusals[Math.floor(roll() * 30)];
+    // When a refusal is lost with its link, the client cannot know that later messages have overtaken that one.
+    const mayComeLate = new Set();
+    gateway.refuse = ({ op, data }) => {
+      const refusal = op !== "hello" && refusals[Math.floor(roll() * 30)];
+      const { socket } = gateway;
+      if (refusal) setTimeout(() => socket.severed && mayComeLate.add(data), LATENCY);
+      return refusal;
+    };
     for (let n = 1; n <= 300; n++) {
       steps[Math.floor(roll() * steps.length)](n);
       await pass(roll() < 0.02 ? 12_000 : Math.floor(roll() * 3 * LATENCY));
@@ -267,10 +278,16 @@ for (let seed = 1; seed <= 30; seed++) {
     const stored = gateway.stored("lobby");
     const own = stored.filter((n) => n > 0);
     assert.deepEqual(seen, stored);
+    assert.equal(new Set(own).size, own.length);
+    const ordered = own.filter((n) => !mayComeLate.has(n));
     assert.deepEqual(
-      own,
-      [...new Set(own)].sort((a, b) => a - b),
+      ordered,
+      ordered.toSorted((a, b) => a - b),
     );
+    for (const visit of visits) {
+      const heard = visit[0] === "gap" ? visit.slice(1) : visit;
+      assert.deepEqual(heard, stored.slice(stored.indexOf(heard[0])).slice(0, heard.length));
+    }
     for (const [n, { state }] of outcomes) {
       assert.notEqual(state, "pending");
       if (state !== "unavailable") assert.equal(own.includes(n), state === "resolved", `${n} is ${state}`);
