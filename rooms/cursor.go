@@ -33,7 +33,10 @@ func (p place) String() string {
 }
 
 func parsePlace(cursor string) (p place, ok bool) {
-	tag, seq, _ := strings.Cut(cursor, "-")
+	tag, seq, found := strings.Cut(cursor, "-")
+	if !found {
+		return p, false
+	}
 	p.tag, _ = strconv.ParseUint(tag, 36, 48)
 	p.seq, _ = strconv.ParseUint(seq, 36, 63)
 	return p, p.String() == cursor

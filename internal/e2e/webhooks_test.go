@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/roomcast/roomcast/internal/testkit"
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
@@ -123,4 +125,32 @@ func TestWebhooksOutlastTheBackendsOutageAndARestart(t *testing.T) {
 		})
 	}
 	n.AwaitMetric(`roomcast_webhook_attempts_total{result="delivered"}`, 3)
+}
+
+func TestAFullWebhookQueueDropsAndCounts(t *testing.T) {
+	t.Parallel()
+	in := startInbox(t, "--webhook-events=message.published")
+	in.down = true
+	server := NewNATS(t).Start()
+	n := StartOn(t, server, 1, in.flags...)[0]
+
+	conn, err := nats.Connect(server.URL())
+	testkit.Check(t, err)
+	defer conn.Close()
+	js, err := conn.JetStream()
+	testkit.Check(t, err)
+	queue, err := js.StreamInfo("roomcast_jobs")
+	testkit.Check(t, err)
+	equal(t, "the queue's bound", queue.Config.MaxBytes, 256<<20)
+	queue.Config.MaxBytes = 50_000 // room for three
+	_, err = js.UpdateStream(&queue.Config)
+	testkit.Check(t, err)
+
+	c := n.Connect("ada")
+	for _, data := range padded(1, 5, 10_000) {
+		publishAll(t, c, "r", data)
+	}
+	n.AwaitMetric("roomcast_webhooks_dropped_total", 2)
+	n.AwaitMetric("roomcast_webhook_backlog", 3)
+	n.AwaitLog("the queue is full")
 }

@@ -14,7 +14,7 @@ import (
 type object []byte
 
 // newObject has room for the usual fields and some more bytes.
-func newObject(op string, extra int) object { return appendObject(make([]byte, 0, 128+extra), op) }
+func newObject(op string, extra int) object { return appendObject(make([]byte, 0, 64+extra), op) }
 
 func appendObject(to []byte, op string) object {
 	return append(append(append(to, `{"op":"`...), op...), '"')

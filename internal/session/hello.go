@@ -86,7 +86,7 @@ func (s *session) identify(c *call, t auth.Token) {
 		s.grants = new(t.Grants)
 	}
 	now := time.Now()
-	reply := append(newObject("ok", 128).id(c.id).text("conn", s.client.ID()).text("user", t.User), s.server.welcome...).number("time", now.UnixMilli())
+	reply := append(newObject("ok", 192).id(c.id).text("conn", s.client.ID()).text("user", t.User), s.server.welcome...).number("time", now.UnixMilli())
 	if t.Expires.IsZero() {
 		s.conn.StopTimer()
 	} else {

@@ -17,6 +17,10 @@ type pipeline struct {
 	calls []*call // oldest first
 	held  []byte  // a request that waits for them; the connection is paused
 	full  bool    // it is paused for maxPipelined
+
+	// Most pipelines only ever have one call, and then take one allocation.
+	first     call
+	firstOnly [1]*call
 }
 
 // call is a request from its start to its reply.
@@ -30,7 +34,9 @@ type call struct {
 
 func (s *session) begin(id requestID) *call {
 	if s.pipeline == nil {
-		s.pipeline = new(pipeline)
+		p := &pipeline{first: call{session: s, id: id}}
+		s.pipeline, p.calls = p, append(p.firstOnly[:0], &p.first)
+		return &p.first
 	}
 	c, p := &call{session: s, id: id}, s.pipeline
 	if p.calls = append(p.calls, c); len(p.calls) >= maxPipelined && !p.full {
