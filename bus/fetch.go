@@ -158,13 +158,14 @@ func (b *Bus) writeAndWait(ctx context.Context, msg *nats.Msg) (seq uint64, err 
 
 // scan visits the messages on a subject that follow after, up to the stream's
 // present end or beyond, and returns how far it got. If the stream's epoch is
-// not after's, it calls restart and visits all.
+// not after's, or its only copy has lost its end, it calls restart and visits all.
 func (b *Bus) scan(ctx context.Context, stream, subject string, after Position, restart func(), visit func(stored) error) (Position, error) {
 	info, err := b.streamInfo(ctx, stream, "")
 	if err != nil {
 		return after, err
 	}
-	if epoch := epochOf(info); epoch != after.Epoch {
+	rewound := info.Config.Replicas == 1 && info.State.LastSeq < after.Seq
+	if epoch := epochOf(info); epoch != after.Epoch || rewound {
 		after = Position{Epoch: epoch}
 		restart()
 	}

@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -50,7 +51,22 @@ type job struct {
 	Time int64  `json:"time"`
 	Type string `json:"type"`
 	// Data is JSON, kept as bytes so that no encoder rewrites a message.
-	Data []byte `json:"data"`
+	Data []byte `json:"data,omitempty"`
+}
+
+// encode puts the data after a line with the other fields. Among them it would
+// grow by a third, and the largest message would no longer fit the bus.
+func (j job) encode() []byte {
+	head, _ := json.Marshal(job{ID: j.ID, Time: j.Time, Type: j.Type}) // strings cannot fail
+	return slices.Concat(head, []byte("\n"), j.Data)
+}
+
+// decodeJob takes the data from either place.
+func decodeJob(encoded []byte) (j job, err error) {
+	head, data, _ := bytes.Cut(encoded, []byte("\n"))
+	j.Data = data
+	err = json.Unmarshal(head, &j)
+	return j, err
 }
 
 func (j job) body() []byte {
@@ -134,8 +150,7 @@ func (w *Webhooks) enqueue(j job, done func(error)) {
 		}
 		done(err)
 	}
-	encoded, _ := json.Marshal(j) // strings and bytes cannot fail
-	if err := w.bus.Enqueue(j.ID, encoded, finish); err != nil {
+	if err := w.bus.Enqueue(j.ID, j.encode(), finish); err != nil {
 		finish(err)
 	}
 }
@@ -146,8 +161,8 @@ func (w *Webhooks) drop(j job, cause string) {
 }
 
 func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) {
-	var j job
-	if err := json.Unmarshal(encoded, &j); err != nil {
+	j, err := decodeJob(encoded)
+	if err != nil {
 		w.drop(j, err.Error())
 		return 0
 	}
