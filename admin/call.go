@@ -88,6 +88,9 @@ func (c *call) parseQuery(takes []string) error {
 			return rooms.BadRequest.Errorf("unknown query parameter %.40q; %s", name, known(takes))
 		case len(values) > 1:
 			return rooms.BadRequest.Errorf("%q is given more than once", name)
+		case values[0] == "" && slices.Contains([]string{"user", "room", "node"}, name):
+			// A script whose variable is unset must not be given everybody.
+			return rooms.BadRequest.Errorf("%q is empty; leave it out to list all", name)
 		case len(values[0]) > maxParameter:
 			return rooms.BadRequest.Errorf("%q has at most %d bytes", name, maxParameter)
 		}

@@ -1,13 +1,14 @@
 package admin
 
 import (
+	"strings"
 	"time"
 
 	"github.com/roomcast/roomcast/rooms"
 )
 
 func (a *api) kickUser(c *call) (any, error) {
-	switch revoke := c.query.Get("revoke"); {
+	switch revoke := strings.ToLower(c.query.Get("revoke")); {
 	case revoke == "true":
 		return outcomeOf(a.Hub.Revoke(c.workToTheEnd(), c.user))
 	case revoke == "false" || !c.query.Has("revoke"):

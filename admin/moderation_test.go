@@ -56,7 +56,7 @@ func TestRevocationRefusesOldTokensOnly(t *testing.T) {
 	t.Parallel()
 	a, b := startPair(t)
 	far, old := b.Connect("ada"), gatewaytest.Token("ada")
-	a.expect("DELETE /users/ada/connections?revoke=true", "", `{"connections":1}`)
+	a.expect("DELETE /users/ada/connections?revoke=True", "", `{"connections":1}`)
 	fresh := b.Connect("ada")
 	far.ExpectClose(closeKicked)
 	b.turnsAway(old, closeUnauthorized)

@@ -66,6 +66,7 @@ func TestBadRequestsNameTheirFaultAndChangeNothing(t *testing.T) {
 		{"DELETE /rooms/r/messages?before=x", ``, `"before"`},
 		{"GET /rooms?limit=ten", ``, `"limit"`},
 		{"GET /rooms?limit=0", ``, `"limit"`},
+		{"GET /connections?user=", ``, `"user" is empty`},
 		{"GET /bans?limit=-1", ``, `"limit"`},
 		{"GET /nodes?limit=1&limit=2", ``, `"limit"`},
 		{"GET /rooms?prefix=100%", ``, "query"},

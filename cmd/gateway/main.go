@@ -3,10 +3,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -26,10 +28,18 @@ func main() {
 		kong.Description("Roomcast, a WebSocket chat and push gateway. To try it: gateway serve --dev"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}))
 	args := os.Args[1:]
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(args[1:], "--help")
+	case args[0] == "--version":
+		args[0] = "version"
 	}
 	command, err := parser.Parse(args)
+	if err != nil && strings.HasPrefix(args[0], "-") {
+		err = errors.New("a command comes first, as in: gateway serve --dev")
+	}
 	if err == nil {
 		err = command.Run(sources)
 	}

@@ -208,6 +208,10 @@ func (n *node) listenForClients() (err error) {
 	routes, health := chi.NewRouter(), admin.Health(n.hub, n.bus)
 	routes.Handle("/healthz", health)
 	routes.Handle("/readyz", health)
+	routes.HandleFunc(session.Path, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Upgrade", "websocket")
+		http.Error(w, "this address takes WebSocket connections; a proxy must pass the Upgrade header on", http.StatusUpgradeRequired)
+	})
 	routes.NotFound(web.Public(web.Options{ChatPage: *n.ChatPage, Dev: n.Dev}).ServeHTTP)
 	pages := handoff.Start(routes, n.log)
 	n.onStop(pages.Close)
@@ -217,7 +221,7 @@ func (n *node) listenForClients() (err error) {
 		Origins: access.Origins{Allowed: n.AllowedOrigins, Loopback: n.Dev}, Proxies: n.TrustedProxies,
 		MaxMessage: int(n.MaxMessage), MaxQueue: int(n.ClientQueue), Rate: n.ClientRate, Heartbeat: n.Heartbeat.Duration,
 		MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
-		Node: n.bus.Name(), KeyWindow: n.bus.History().KeyWindow(), Metrics: n.metrics,
+		Node: n.bus.Name(), KeyWindow: n.bus.History().KeyWindow(), Metrics: n.metrics, Logger: n.log,
 	}
 	if n.gatekeeper != nil {
 		protocol.AskBackend = n.gatekeeper.Ask

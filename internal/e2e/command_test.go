@@ -54,6 +54,8 @@ func TestCommandsEndWithOneClearLine(t *testing.T) {
 		words []string
 	}{
 		{"version", 0, []string{"roomcast ", "linux/"}},
+		{"--version", 0, []string{"roomcast "}},
+		{"--dev", 1, []string{"gateway serve --dev"}},
 		{"check --dev", 0, []string{"valid"}},
 		{"serve", 1, []string{"--admin-key", "--jwt-secret", "--dev"}},
 		{"serve --admin-key=0123456789abcdef", 1, []string{"--jwt-secret", "--jwks-url"}},

@@ -110,6 +110,7 @@ func TestOrigins(t *testing.T) {
 		status, _, _ := client.Response()
 		equal(t, c.origin, status, c.status)
 	}
+	strict.AwaitLog("origin=https://example.com")
 	equal(t, "subprotocol", strict.Dial(websocket.DialOptions{Subprotocols: []string{"other", "roomcast.v1"}}).Conn.Subprotocol(), "roomcast.v1")
 }
 
@@ -117,7 +118,7 @@ func TestPublicPortServesFilesAndHealth(t *testing.T) {
 	eachModel(t, func(t *testing.T, model string) {
 		n := Start(t, model, "--history-size=0", "--chat-page")
 		for path, status := range map[string]int{
-			"/": 200, "/client.js": 200, "/healthz": 200, "/readyz": 200, "/metrics": 404, "/api/v1/nodes": 404, "/debug/pprof/": 404,
+			"/": 200, "/client.js": 200, "/healthz": 200, "/readyz": 200, "/ws": 426, "/metrics": 404, "/api/v1/nodes": 404, "/debug/pprof/": 404,
 		} {
 			equal(t, path, n.Status(n.URL()+path), status)
 		}

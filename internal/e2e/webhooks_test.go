@@ -142,7 +142,7 @@ func TestAFullWebhookQueueDropsAndCounts(t *testing.T) {
 	queue, err := js.StreamInfo("roomcast_jobs")
 	testkit.Check(t, err)
 	equal(t, "the queue's bound", queue.Config.MaxBytes, 256<<20)
-	queue.Config.MaxBytes = 50_000 // room for three
+	queue.Config.MaxBytes = 35_000 // room for three
 	_, err = js.UpdateStream(&queue.Config)
 	testkit.Check(t, err)
 

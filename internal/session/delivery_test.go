@@ -45,7 +45,7 @@ func serve(t *testing.T, policy func(string) rooms.Policy) (hub *rooms.Hub, addr
 }
 
 func join(t *testing.T, address, room string) *testkit.RawClient {
-	c := testkit.DialWebSocket(t, address, path)
+	c := testkit.DialWebSocket(t, address, Path)
 	c.Send(testkit.Text(`{"op":"hello"}`), testkit.Text(fmt.Sprintf(`{"op":"join","id":1,"room":%q}`, room)))
 	c.Expect(testkit.Text(`{"op":"ok","id":1}`))
 	return c

@@ -5,10 +5,13 @@
 package session
 
 import (
+	"fmt"
+	"log/slog"
 	"net/netip"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/auth"
@@ -16,8 +19,10 @@ import (
 	"github.com/roomcast/roomcast/wsconn"
 )
 
+// Path is where clients connect.
+const Path = "/ws"
+
 const (
-	path        = "/ws"
 	subprotocol = "roomcast.v1"
 	helloTime   = 10 * time.Second
 )
@@ -44,6 +49,7 @@ type Options struct {
 	Node      string
 	KeyWindow time.Duration
 	Metrics   prometheus.Registerer
+	Logger    *slog.Logger
 }
 
 // server is what all sessions share.
@@ -55,21 +61,34 @@ type server struct {
 	connections access.Quota[struct{}]
 	users       access.Quota[string]
 	sites       access.Quota[netip.Prefix]
+
+	complain rate.Sometimes
 }
 
 // Endpoint returns the settings that serve the protocol. The caller adds what
 // concerns the transport alone, such as TLS.
 func Endpoint(opts Options) wsconn.Options {
-	sv := &server{Options: opts, metrics: newMetrics(opts.Metrics), welcome: encodeWelcome(opts)}
+	sv := &server{Options: opts, metrics: newMetrics(opts.Metrics), welcome: encodeWelcome(opts), complain: rate.Sometimes{Interval: 10 * time.Second}}
 	sv.connections.Limit, sv.users.Limit, sv.sites.Limit = opts.MaxConnections, opts.MaxPerUser, opts.MaxPerAddress
 	return wsconn.Options{
-		Open: sv.open, Path: path, Subprotocols: []string{subprotocol}, CheckOrigin: opts.Origins.Check,
+		Open: sv.open, Path: Path, Subprotocols: []string{subprotocol}, CheckOrigin: sv.checkOrigin,
 		TextOnly: true, MaxMessage: opts.MaxMessage, MaxQueue: opts.MaxQueue,
 		Heartbeat: opts.Heartbeat, Beat: []byte(`{"op":"beat"}`),
 		SlowCode: closeTooSlow, TimeoutCode: closeTimedOut,
 		OnRefusal: func(cause string) { sv.refusals.WithLabelValues(cause).Inc() },
 		OnLimit:   func(cause string) { sv.limits.WithLabelValues(cause).Inc() },
 	}
+}
+
+// checkOrigin logs a refusal, because a browser does not show its reason.
+func (sv *server) checkOrigin(origin, host string) bool {
+	allowed := sv.Origins.Check(origin, host)
+	if !allowed {
+		sv.complain.Do(func() {
+			sv.Logger.Warn("refused a page that is not in --allowed-origins", "origin", fmt.Sprintf("%.200s", origin))
+		})
+	}
+	return allowed
 }
 
 func (sv *server) open(conn *wsconn.Conn, request wsconn.Request) wsconn.Handler {
