@@ -29,11 +29,16 @@ func (s *shardState) saw(p Position) {
 	}
 }
 
-// epochOf changes when a stream is made anew or given a new generation. Its
-// time of creation survives restarts, elections and changes of replicas.
+// epochOf changes when a stream is made anew or given a new generation, and
+// survives restarts and elections. With replicas it goes by the random name of
+// their group, because in NATS 2.11 they can disagree on the time of creation.
 func epochOf(info *jetstream.StreamInfo) uint64 {
+	var origin any = info.Created.UnixNano()
+	if info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.RaftGroup != "" {
+		origin = info.Cluster.RaftGroup
+	}
 	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, info.Config.Name, " ", info.Created.UnixNano(), " ", info.Config.Metadata[generationKey])
+	_, _ = fmt.Fprint(hash, info.Config.Name, " ", origin, " ", info.Config.Metadata[generationKey])
 	return hash.Sum64()
 }
 
