@@ -24,9 +24,9 @@ type commands struct {
 
 func main() {
 	sources := new(config.Sources)
-	parser := kong.Must(new(commands), kong.Name("gateway"), kong.Resolvers(sources),
+	parser := kong.Must(new(commands), append(config.Readers(), kong.Name("gateway"), kong.Resolvers(sources),
 		kong.Description("Roomcast, a WebSocket chat and push gateway. To try it: gateway serve --dev"),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}))
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}))...)
 	args := os.Args[1:]
 	switch {
 	case len(args) == 0:

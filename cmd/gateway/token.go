@@ -12,12 +12,12 @@ import (
 
 type tokenCommand struct {
 	User  string          `required:"" placeholder:"ID" help:"The user's id."`
-	Read  []names.Pattern `sep:"none" placeholder:"ROOM" help:"A room to read, or a prefix and *. Repeat it for more."`
+	Read  []names.Pattern `sep:"none" placeholder:"ROOM" help:"A room to read, or a prefix and *. Repeat it for more; a comma is part of a name."`
 	Write []names.Pattern `sep:"none" placeholder:"ROOM" help:"The same for writing."`
 	Info  string          `placeholder:"JSON" help:"Shown in presence."`
 	TTL   config.Duration `default:"1h" help:"How long the token lasts."`
 
-	Config  string         `group:"Signing" placeholder:"FILE" help:"The gateway's TOML file, to take the settings below from."`
+	Config  string         `group:"Signing" type:"place" placeholder:"FILE" help:"The gateway's TOML file, to take the settings below from."`
 	Signing config.Signing `group:"Signing" embed:""`
 }
 

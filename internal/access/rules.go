@@ -78,6 +78,14 @@ func (rs Rules) find(room string) (rule Rule, rest string) {
 	return Rule{History: true, Presence: true}, ""
 }
 
+// Covering returns the index of the first rule that fits every room of a pattern, or -1.
+func (rs Rules) Covering(p names.Pattern) int {
+	return slices.IndexFunc(rs.List, func(r Rule) bool {
+		_, covers := r.Match.Match(string(p))
+		return covers
+	})
+}
+
 // Policy says how a room is kept.
 func (rs Rules) Policy(room string) rooms.Policy {
 	r, _ := rs.find(room)

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"crypto"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -64,9 +65,16 @@ func (v *Verifier) Refresh(done func(error)) { v.provider.requests.Put(done) }
 
 // Verify never waits for the network. Its errors are fit to show to the client.
 func (v *Verifier) Verify(text string) (Token, error) {
+	text = strings.TrimSpace(text)
+	if scheme, rest, found := strings.Cut(text, " "); found && strings.EqualFold(scheme, "Bearer") {
+		text = strings.TrimSpace(rest)
+	}
 	var c claims
-	parsed, err := v.parser.ParseWithClaims(strings.TrimSpace(text), &c, v.keysFor)
+	parsed, err := v.parser.ParseWithClaims(text, &c, v.keysFor)
+	mistyped, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
+	case mistyped != nil && (mistyped.Field == "Grants.read" || mistyped.Field == "Grants.write"):
+		return Token{}, errors.New(`the token's "read" and "write" must be lists of strings, such as ["lobby"]`)
 	case errors.Is(err, ErrUnknownKey), errors.Is(err, jwt.ErrTokenSignatureInvalid) && v.provider != nil && isAsymmetric(parsed):
 		// A provider may also rotate keys that have no id.
 		return Token{}, ErrUnknownKey
@@ -74,6 +82,8 @@ func (v *Verifier) Verify(text string) (Token, error) {
 		return Token{}, err
 	case c.ExpiresAt == nil:
 		return Token{}, errors.New(`the token has no "exp"`)
+	case inMilliseconds(c.ExpiresAt) || inMilliseconds(c.IssuedAt) || inMilliseconds(c.NotBefore):
+		return Token{}, errors.New(`the token's "exp", "iat" and "nbf" must be in seconds, not milliseconds`)
 	}
 	if err := v.checkClaims(&c); err != nil {
 		return Token{}, err
@@ -87,6 +97,9 @@ func (v *Verifier) Verify(text string) (Token, error) {
 	}
 	return t, nil
 }
+
+// inMilliseconds catches Date.now(), which would make a token that never expires.
+func inMilliseconds(date *jwt.NumericDate) bool { return date != nil && date.Unix() >= 1e12 }
 
 // checkClaims leaves expiry for last, so that a client is not sent to fetch a
 // new token that would be refused for good.

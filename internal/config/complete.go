@@ -25,6 +25,14 @@ func (s *Settings) Complete(from *Sources) error {
 	if s.Rules.Open = s.Dev; from.file != nil {
 		s.Rules.List = from.file.rules
 	}
+	for _, name := range strayVariables() {
+		s.warn("the variable %s is no setting, and is ignored", name)
+	}
+	for i, rule := range s.Rules.List {
+		if first := s.Rules.Covering(rule.Match); first < i {
+			s.warn("%s: [[rooms]] number %d (%q) never counts, because number %d (%q) comes first", from.file.path, i+1, rule.Match, first+1, s.Rules.List[first].Match)
+		}
+	}
 	for _, step := range []func(*Sources){s.completePorts, s.completeTokens, s.completeCluster, s.completeBackend, s.completeLimits, s.completeKeys} {
 		step(from)
 	}
@@ -43,6 +51,9 @@ func (s *Settings) completePorts(from *Sources) {
 	from.address("admin-listen", &s.AdminListen)
 	if host := from.address("listen", &s.Listen); s.Dev && !access.IsLoopback(host) {
 		s.warn("--dev is listening on %s, beyond loopback: whoever reaches it can be any user in any room", s.Listen)
+	}
+	if s.Listen == s.AdminListen && !strings.HasSuffix(s.Listen, ":0") {
+		from.refuse("listen", "%s is the admin port's address too (%s); each needs its own", s.Listen, from.name("admin-listen"))
 	}
 	from.keyPair("tls", s.TLSCert, s.TLSKey)
 	from.keyPair("admin-tls", s.AdminTLSCert, s.AdminTLSKey)

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"log/slog"
 	"os"
+	"os/user"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -26,7 +28,7 @@ func write(t *testing.T, name, text string) string {
 
 func load(args ...string) (*Settings, error) {
 	s, sources := new(Settings), new(Sources)
-	if _, err := kong.Must(s, kong.Resolvers(sources)).Parse(args); err != nil {
+	if _, err := kong.Must(s, append(Readers(), kong.Resolvers(sources))...).Parse(args); err != nil {
 		return nil, err
 	}
 	return s, s.Complete(sources)
@@ -123,6 +125,12 @@ func TestAMistakeNamesTheFileTheKeyAndTheCause(t *testing.T) {
 		`max-message = "lots"`:                      {`"max-message"`, "64KiB"},
 		`max-message = "1GiB"`:                      {`"max-message"`, "32MiB"},
 		`history-ttl = 24`:                          {`"history-ttl"`, "24h"},
+		`history-ttl = 24h`:                         {"line 1", `"history-ttl"`, "quotes"},
+		`listen = :8080`:                            {"line 1", `"listen"`, "quotes"},
+		`admin-key = 1hunter2`:                      {"line 1", `"admin-key"`, "quotes"},
+		"workers = 1\nworkers = 2":                  {"line 2", "already"},
+		`log-level = "loud"`:                        {`"log-level"`, "debug, info, warn and error"},
+		`listen = "127.0.0.1:8081"`:                 {`"listen"`, "--admin-listen"},
 		`history-size = -1`:                         {`"history-size"`, "negative"},
 		`history-size = 1.5`:                        {`"history-size"`, "1.5"},
 		`compression = "perhaps"`:                   {`"compression"`, "perhaps"},
@@ -168,5 +176,39 @@ func TestAMistakeNamesTheFileTheKeyAndTheCause(t *testing.T) {
 	t.Setenv("GATEWAY_CLIENT_QUEUE", "big")
 	if _, err := load("--dev"); err == nil || !strings.HasPrefix(err.Error(), "GATEWAY_CLIENT_QUEUE: ") {
 		t.Errorf("a bad variable: %v", err)
+	}
+}
+
+func TestValuesAsPeopleTypeThem(t *testing.T) {
+	home, err := user.Current()
+	testkit.Check(t, err)
+	t.Setenv("GATEWAY_COMPRESSION", "On")
+	t.Setenv("GATEWAY_CHAT_PAGE", "off")
+	t.Setenv("GATEWAY_WORKERS", "010")
+	s := mustLoad(t, "--dev", "--client-rate=010", "--history-ttl=7d", "--drain-time=1.5s", "--log-level=WARNING", "--data-dir=~/chat")
+	got := []any{s.Compression, *s.ChatPage, s.Workers, s.ClientRate, s.HistoryTTL.Duration, s.DrainTime.Duration, s.LogLevel, s.DataDir}
+	want := []any{true, false, 10, 10, 7 * 24 * time.Hour, 1500 * time.Millisecond, slog.LevelWarn, filepath.Join(home.HomeDir, "chat")}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	for name, flag := range Flags() {
+		if flag.PlaceHolder == "FILE" && flag.Tag.Type != "place" {
+			t.Errorf("--%s does not expand ~/", name)
+		}
+	}
+}
+
+func TestWhatIsIgnoredGetsAWarning(t *testing.T) {
+	t.Setenv("GATEWAY_HISTORY_SISE", "hunter2")
+	t.Setenv("GATEWAY_PORT_8080_TCP", "tcp://10.0.0.1:8080")
+	t.Setenv("GATEWAY_ADMIN_SERVICE_HOST", "10.0.0.1")
+	path := write(t, "a.toml", `rooms = [{match = "team:a"}, {match = "team:*"}, {match = "team"}, {match = "team:admin:*"}, {match = "team"}, {match = "*"}]`)
+	want := []string{
+		"the variable GATEWAY_HISTORY_SISE is no setting, and is ignored",
+		path + `: [[rooms]] number 4 ("team:admin:*") never counts, because number 2 ("team:*") comes first`,
+		path + `: [[rooms]] number 5 ("team") never counts, because number 3 ("team") comes first`,
+	}
+	if got := mustLoad(t, "--dev", "--config", path).Warnings; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

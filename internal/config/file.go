@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -50,7 +51,7 @@ func readFile(path string, flags map[string]*kong.Flag) (*file, error) {
 func (f *file) parse(text string, flags map[string]*kong.Flag) (err error) {
 	var table map[string]any
 	if _, err = toml.Decode(text, &table); err != nil {
-		return syntaxError(err, flags)
+		return syntaxError(err, text, flags)
 	}
 	if f.values, err = foldKeys(table); err != nil {
 		return err
@@ -73,18 +74,29 @@ func (f *file) parse(text string, flags map[string]*kong.Flag) (err error) {
 	return nil
 }
 
+// bareValue is a line whose value is neither in quotes nor a list.
+var bareValue = regexp.MustCompile(`^\s*([\w-]+)\s*=\s*[^\s"'\[{]`)
+
 // syntaxError withholds the parser's message where it might quote a secret.
-func syntaxError(err error, flags map[string]*kong.Flag) error {
+func syntaxError(err error, text string, flags map[string]*kong.Flag) error {
 	syntax, ok := errors.AsType[toml.ParseError](err)
-	switch flag := flags[strings.ToLower(syntax.LastKey)]; {
-	case !ok:
+	if !ok {
 		return err
-	case flag != nil && flag.Tag.Has("secret"):
-		return fmt.Errorf("line %d, key %q: give it once, with its value in straight quotes", syntax.Position.Line, syntax.LastKey)
-	case syntax.LastKey != "":
-		return fmt.Errorf("line %d, key %q: %s", syntax.Position.Line, syntax.LastKey, syntax.Message)
 	}
-	return fmt.Errorf("line %d: %s", syntax.Position.Line, syntax.Message)
+	line, key, cause := syntax.Position.Line, syntax.LastKey, syntax.Message
+	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
+		_, faultAlone := toml.Decode(lines[line-1], new(map[string]any))
+		if found := bareValue.FindStringSubmatch(lines[line-1]); found != nil && faultAlone != nil {
+			key, cause = found[1], "a value other than a number, true or false needs straight quotes"
+		}
+	}
+	if flag := flags[strings.ToLower(key)]; flag != nil && flag.Tag.Has("secret") {
+		cause = "give it once, with its value in straight quotes"
+	}
+	if key == "" {
+		return fmt.Errorf("line %d: %s", line, cause)
+	}
+	return fmt.Errorf("line %d, key %q: %s", line, key, cause)
 }
 
 func foldKeys(table map[string]any) (map[string]any, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -27,7 +28,7 @@ func Variable(flag string) string {
 // Flags returns the flags of [Settings] by name.
 func Flags() map[string]*kong.Flag {
 	flags := map[string]*kong.Flag{}
-	for _, flag := range kong.Must(new(Settings), kong.NoDefaultHelp()).Model.Flags {
+	for _, flag := range kong.Must(new(Settings), append(Readers(), kong.NoDefaultHelp())...).Model.Flags {
 		flags[flag.Name] = flag
 	}
 	return flags
@@ -75,15 +76,21 @@ func configPath(ctx *kong.Context) string {
 			return ctx.FlagValue(step.Flag).(string)
 		}
 	}
-	return strings.TrimSpace(os.Getenv(Variable("config")))
+	return expandHome(strings.TrimSpace(os.Getenv(Variable("config"))))
 }
+
+var switchWords = map[string]bool{"on": true, "off": false}
 
 // asTyped turns a TOML value into what would be typed after the flag. kong would
 // take a bare number for nanoseconds, and round a fraction.
 func asTyped(value any, flag *kong.Flag) (any, error) {
 	switch value := value.(type) {
 	case string, int64, float64, bool:
-		return strings.TrimSpace(fmt.Sprint(value)), nil
+		text := strings.TrimSpace(fmt.Sprint(value))
+		if on, known := switchWords[strings.ToLower(text)]; known && flag.IsBool() {
+			return on, nil
+		}
+		return text, nil
 	case []any:
 		if !flag.IsSlice() {
 			return nil, errors.New("it takes one value, not a list")
@@ -96,6 +103,24 @@ func asTyped(value any, flag *kong.Flag) (any, error) {
 		return value, nil
 	}
 	return nil, errors.New("it must be a string, a number, true or false")
+}
+
+// Kubernetes sets these for every service whose name starts with "gateway".
+var serviceVariable = regexp.MustCompile(`_(PORT|SERVICE)(_|$)`)
+
+// strayVariables returns the names that look like settings and are none.
+func strayVariables() (stray []string) {
+	known := map[string]bool{}
+	for flag := range Flags() {
+		known[Variable(flag)] = true
+	}
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, Variable("")) && !known[name] && !serviceVariable.MatchString(name) {
+			stray = append(stray, name)
+		}
+	}
+	return stray
 }
 
 // name says where a setting came from, or would most simply be given.

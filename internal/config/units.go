@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/docker/go-units"
+	"github.com/xhit/go-str2duration/v2"
 )
 
 // Size is a number of bytes. Its units are powers of 1024, however they are spelt.
@@ -28,9 +29,9 @@ type Duration struct{ time.Duration }
 
 // UnmarshalText ignores case and spaces.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
-	d.Duration, err = time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(string(text)), "")))
+	d.Duration, err = str2duration.ParseDuration(strings.ToLower(strings.Join(strings.Fields(string(text)), "")))
 	if err != nil || d.Duration < 0 {
-		return fmt.Errorf("%q is not a time such as 20s, 5m or 24h", text)
+		return fmt.Errorf("%q is not a time such as 20s, 5m, 24h or 7d", text)
 	}
 	return nil
 }

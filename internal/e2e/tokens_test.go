@@ -50,6 +50,10 @@ func TestHelloRefusesBadTokensWithTheCause(t *testing.T) {
 		Token("ada", Fields{"nbf": future}):                                                       "not valid yet",
 		Token("ada", Fields{"sub": nil}):                                                          `"sub"`,
 		Token("ada", Fields{"sub": 1.5}):                                                          `"sub"`,
+		Token("ada", Fields{"exp": future * 1000}):                                                "milliseconds",
+		Token("ada", Fields{"iat": past * 1000}):                                                  "milliseconds",
+		Token("ada", Fields{"read": "lobby"}):                                                     `["lobby"]`,
+		Token("ada", Fields{"write": []int{1}}):                                                   `["lobby"]`,
 		Token("anon:1"):                                                                           "anon:",
 		Token("a\tb"):                                                                             "control character",
 		Token("ada", Fields{"read": []string{"a*b"}}):                                             "*",
@@ -67,6 +71,7 @@ func TestHelloRefusesBadTokensWithTheCause(t *testing.T) {
 	hello := c.OK("hello", Fields{"token": Token("", Fields{"sub": json.Number("9007199254740993"), "exp": future, "iat": time.Now().Unix() + 10})})
 	equal(t, "user", hello.User, "9007199254740993")
 	equal(t, "expires", hello.Expires, future*1000)
+	equal(t, "user", n.Dial().OK("hello", Fields{"token": "Bearer " + Token("ada")}).User, "ada")
 	lacks(t, n.Log(), AdminKey, JWTSecret)
 }
 

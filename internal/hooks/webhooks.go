@@ -51,17 +51,16 @@ type job struct {
 	Time int64  `json:"time"`
 	Type string `json:"type"`
 	// Data is JSON, kept as bytes so that no encoder rewrites a message.
-	Data []byte `json:"data,omitempty"`
+	Data []byte `json:"-"`
 }
 
 // encode puts the data after a line with the other fields. Among them it would
 // grow by a third, and the largest message would no longer fit the bus.
 func (j job) encode() []byte {
-	head, _ := json.Marshal(job{ID: j.ID, Time: j.Time, Type: j.Type}) // strings cannot fail
+	head, _ := json.Marshal(j) // strings cannot fail
 	return slices.Concat(head, []byte("\n"), j.Data)
 }
 
-// decodeJob takes the data from either place.
 func decodeJob(encoded []byte) (j job, err error) {
 	head, data, _ := bytes.Cut(encoded, []byte("\n"))
 	j.Data = data
