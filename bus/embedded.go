@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -100,9 +101,16 @@ type serverLog struct {
 
 func (l *serverLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
 func (l *serverLog) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
-func (l *serverLog) Errorf(format string, v ...any)  { l.log.Error(fmt.Sprintf(format, v...)) }
 func (*serverLog) Debugf(string, ...any)             {}
 func (*serverLog) Tracef(string, ...any)             {}
+
+func (l *serverLog) Errorf(format string, v ...any) {
+	if strings.HasPrefix(format, "Error trying to connect to route") {
+		l.Warnf(format, v...) // every start of a cluster has peers that are not up yet
+		return
+	}
+	l.log.Error(fmt.Sprintf(format, v...))
+}
 
 func (l *serverLog) Fatalf(format string, v ...any) {
 	if l.started.Load() {
