@@ -97,8 +97,8 @@ func (st *station) findLaggards(rooms []string) (queued map[*Client]int) {
 		if r == nil || r.lanes[st.loop.Index()] == nil {
 			continue
 		}
-		for _, s := range r.lanes[st.loop.Index()].seats {
-			c := s.client
+		for _, a := range r.lanes[st.loop.Index()].members {
+			c := a.seat.client
 			if c.stuck = c.stuck && c.lags(); c.lags() && !c.stuck {
 				queued[c] = c.conn.Buffered()
 			}

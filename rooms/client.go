@@ -12,13 +12,24 @@ import (
 // Member is a connection in some dialect. Its methods are called on its loop,
 // and must not call back into its [Client] before they return.
 type Member interface {
-	// Deliver queues what its Encoder made of one or more events. Other members
-	// share the bytes, which are retained and must not change.
-	Deliver(encoded []byte)
 	// Dismiss asks it to close.
 	Dismiss(Dismissal)
 	// Address says where the peer is, for listings.
 	Address() string
+}
+
+// Outlet is how a member is told of events.
+type Outlet struct {
+	Encoder *Encoder
+	Sink    Sink
+}
+
+// Sink takes a member's bytes, under the same rules as a [Member]'s methods. It
+// is apart from that so that a fan-out can go straight to the socket's queue.
+type Sink interface {
+	// Deliver queues what the Encoder made of one or more events. Other members
+	// share the bytes, which are retained and must not change.
+	Deliver(encoded []byte)
 }
 
 // Cause is why a member has to go.
@@ -55,7 +66,7 @@ type Identity struct {
 // Client is a member's place in the hub. Any goroutine may call ID and User.
 type Client struct {
 	member  Member
-	encoder *Encoder
+	outlet  Outlet
 	conn    *poller.Conn
 	station *station
 	seats   []*seat // sorted by room
@@ -73,9 +84,9 @@ type Client struct {
 
 // Connect admits a member, on its loop. Its error is a [Dismissal]. The client
 // uses the connection's WhenDrained, and must be closed when the connection is.
-func (h *Hub) Connect(conn *poller.Conn, member Member, encoder *Encoder, who Identity) (*Client, error) {
+func (h *Hub) Connect(conn *poller.Conn, member Member, outlet Outlet, who Identity) (*Client, error) {
 	c := &Client{
-		member: member, encoder: encoder, conn: conn, station: h.stations[conn.Loop().Index()],
+		member: member, outlet: outlet, conn: conn, station: h.stations[conn.Loop().Index()],
 		user: who.User, info: who.Info, issuedAt: who.IssuedAt, connectedAt: time.Now().UnixMilli(),
 	}
 	// Listed first and checked second, it cannot slip past a ban or a drain that
@@ -206,14 +217,13 @@ func (c *Client) giveUp(s *seat) {
 	if s.state != joining {
 		r.depart(c.user)
 	}
-	s.state = gone
 	s.lane.remove(s)
 }
 
 // tell delivers an event to this client alone.
 func (c *Client) tell(e *Event) {
-	encoded := e.encode(c.encoder)
-	c.member.Deliver(encoded)
+	encoded := e.encode(c.outlet.Encoder)
+	c.outlet.Sink.Deliver(encoded)
 	c.station.count([]*Event{e}, 1, len(encoded))
 }
 

@@ -109,9 +109,9 @@ func (h *Hub) clientsIn(ctx context.Context, room string) (clients []*Client, er
 	for i := 0; r != nil && i < len(h.stations); i++ {
 		here, err := onStation(ctx, h.stations[i], func() (here []*Client) {
 			if l := r.lanes[i]; l != nil {
-				for _, s := range l.seats {
-					if s.state != joining {
-						here = append(here, s.client)
+				for _, a := range l.members {
+					if a.state != joining {
+						here = append(here, a.seat.client)
 					}
 				}
 			}

@@ -66,8 +66,9 @@ type Hub struct {
 	occupiedRooms atomic.Int64
 
 	mu     sync.RWMutex
-	rooms  btree.Map[string, *room]
-	tended map[*room]struct{} // have a roster or an archive, which expire
+	rooms  map[string]*room
+	sorted btree.Map[string, *room] // the same, for paging
+	tended map[*room]struct{}       // have a roster or an archive, which expire
 
 	ready, draining atomic.Bool
 	drainAsked      chan struct{}
@@ -79,7 +80,7 @@ type Hub struct {
 
 // New returns a hub that admits nobody until [Hub.Prepare] has succeeded.
 func New(opts Options) *Hub {
-	h := &Hub{opts: opts, bus: opts.Bus, tended: map[*room]struct{}{}, drainAsked: make(chan struct{}, 1), started: time.Now()}
+	h := &Hub{opts: opts, bus: opts.Bus, rooms: map[string]*room{}, tended: map[*room]struct{}{}, drainAsked: make(chan struct{}, 1), started: time.Now()}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.clients, h.reads, h.bans.stale = newDirectory(), newStoreReads(), make(chan struct{}, 1)
 	for _, loop := range opts.Server.Loops() {
@@ -134,10 +135,11 @@ func (h *Hub) Policy(room string) Policy {
 func (h *Hub) acquire(name string) *room {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	r, found := h.rooms.Get(name)
+	r, found := h.rooms[name]
 	if !found {
 		r = &room{hub: h, name: name, policy: h.Policy(name), lanes: make([]*lane, len(h.stations))}
-		h.rooms.Set(name, r)
+		h.rooms[name] = r
+		h.sorted.Set(name, r)
 	}
 	r.references++
 	return r
@@ -147,7 +149,8 @@ func (h *Hub) release(r *room) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r.references--; r.references == 0 {
-		h.rooms.Delete(r.name)
+		delete(h.rooms, r.name)
+		h.sorted.Delete(r.name)
 		delete(h.tended, r)
 	}
 }
@@ -156,8 +159,7 @@ func (h *Hub) release(r *room) {
 func (h *Hub) find(name string) *room {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	r, _ := h.rooms.Get(name)
-	return r
+	return h.rooms[name]
 }
 
 // eachRoom visits rooms in order, from a name on, until visit returns false. It
@@ -165,7 +167,7 @@ func (h *Hub) find(name string) *room {
 func (h *Hub) eachRoom(from string, visit func(*room) bool) {
 	for stretch := make([]*room, 0, 256); ; stretch = stretch[:0] {
 		h.mu.RLock()
-		h.rooms.Ascend(from, func(_ string, r *room) bool {
+		h.sorted.Ascend(from, func(_ string, r *room) bool {
 			stretch = append(stretch, r)
 			return len(stretch) < cap(stretch)
 		})

@@ -170,9 +170,9 @@ func (j *admission) admit() {
 	arriving := s.state == joining
 	switch {
 	case j.start != nil:
-		s.state, s.cursor = behind, j.start.seq
+		s.fallBehind(j.start.seq)
 	case arriving || j.Since != "":
-		s.state = live
+		s.setState(live)
 	}
 	result := Seat{Recovered: j.recovered}
 	if l.room.policy.History {

@@ -11,74 +11,13 @@ type lane struct {
 	feed    *feed
 	station *station
 
-	seats    []*seat
-	watchers []*seat // those that asked for presence
-	place    place   // how far the events taken so far go
+	members  []addressee
+	watchers []addressee // those that asked for presence
+	place    place       // how far the events taken so far go
 
 	// Guarded by station.mu.
 	pending []*Event
 	urgent  bool // some of them are not about presence
-}
-
-type seatState uint8
-
-const (
-	joining seatState = iota // gets nothing yet
-	behind                   // gets stored messages from its replay alone
-	live
-	gone
-)
-
-// seat is one client in one room.
-type seat struct {
-	client *Client
-	lane   *lane
-	cursor uint64 // while behind, how far it has got
-	index  int32  // in lane.seats
-	watch  int32  // 1 + its index in lane.watchers; 0 if it is not there
-	state  seatState
-	// placed is set when the server put the client here, whatever its rights.
-	placed  bool
-	reading bool // its replay awaits the archive
-}
-
-func (l *lane) add(s *seat) {
-	s.index, l.seats = int32(len(l.seats)), append(l.seats, s)
-}
-
-func (l *lane) remove(s *seat) {
-	s.setWatching(false)
-	var moved *seat
-	l.seats, moved = swapRemove(l.seats, s.index)
-	moved.index = s.index
-	if len(l.seats) == 0 {
-		l.room.vacate(l)
-	}
-}
-
-func (s *seat) setWatching(watching bool) {
-	l := s.lane
-	switch {
-	case watching == (s.watch != 0):
-	case watching:
-		l.watchers = append(l.watchers, s)
-		s.watch = int32(len(l.watchers))
-		l.room.countWatchers(1)
-	default:
-		var moved *seat
-		l.watchers, moved = swapRemove(l.watchers, s.watch-1)
-		moved.watch, s.watch = s.watch, 0
-		l.room.countWatchers(-1)
-	}
-}
-
-// swapRemove puts the last seat at index, and returns it.
-func swapRemove(seats []*seat, index int32) (rest []*seat, moved *seat) {
-	last := len(seats) - 1
-	moved = seats[last]
-	seats[index] = moved
-	seats[last] = nil
-	return seats[:last], moved
 }
 
 // catchUp delivers what the room emitted before now, so that a change of seats
@@ -98,9 +37,9 @@ func (l *lane) take(events []*Event) {
 		switch route {
 		case toLive:
 			l.place = reached
-			l.fanOut(&run, l.seats, live)
+			l.fanOut(&run, l.members, live)
 		case toAll, toWilling:
-			l.fanOut(&run, l.seats, behind)
+			l.fanOut(&run, l.members, behind)
 		case toWatchers:
 			l.fanOut(&run, l.watchers, behind)
 		case advance:
@@ -109,10 +48,10 @@ func (l *lane) take(events []*Event) {
 			l.skipTo(reached)
 		case restart:
 			l.place = reached
-			l.fanOut(&run, l.seats, behind)
-			for _, s := range l.seats {
-				if s.state == behind {
-					s.state = live
+			l.fanOut(&run, l.members, behind)
+			for _, a := range l.members {
+				if a.state == behind {
+					a.seat.setState(live)
 				}
 			}
 		}
@@ -122,16 +61,16 @@ func (l *lane) take(events []*Event) {
 func (l *lane) skipTo(reached place) {
 	had := l.place.seq
 	l.place = reached
-	for _, s := range l.seats {
-		if s.state == live {
-			s.state, s.cursor = behind, had
-			s.replay()
+	for _, a := range l.members {
+		if a.state == live {
+			a.seat.fallBehind(had)
+			a.seat.replay()
 		}
 	}
 }
 
 // fanOut gives a batch to the seats that have come at least to a state.
-func (l *lane) fanOut(b *batch, seats []*seat, least seatState) {
+func (l *lane) fanOut(b *batch, list []addressee, least seatState) {
 	st, volatile := l.station, b.events[0].route == toWilling
 	var next, reached, bytes, dropped int
 	defer func() {
@@ -139,27 +78,30 @@ func (l *lane) fanOut(b *batch, seats []*seat, least seatState) {
 		st.dropped.Add(uint64(dropped * len(b.events)))
 		if cause := recover(); cause != nil {
 			st.hub.opts.Logger.Error("recovered from a panic in a delivery", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			seats[next-1].client.conn.Close(0)
-			l.fanOut(b, seats[next:], least)
+			list[next-1].seat.client.conn.Close(0)
+			l.fanOut(b, list[next:], least)
 		}
 	}()
 	var encoder *Encoder
 	var encoded []byte
-	for _, s := range seats {
-		if next++; s.state < least {
+	for _, a := range list {
+		if next++; a.state < least {
 			continue
 		}
-		c := s.client
-		if c.encoder != encoder {
-			encoder, encoded = c.encoder, b.encode(c.encoder)
+		if a.Encoder != encoder {
+			encoder, encoded = a.Encoder, b.encode(a.Encoder)
 		}
-		if volatile && c.conn.Stalled() && c.conn.Buffered()+len(encoded) > st.hub.opts.MaxQueue/2 {
+		if volatile && a.seat.client.tooFarBehindFor(len(encoded)) {
 			dropped++
 			continue
 		}
-		c.member.Deliver(encoded)
+		a.Sink.Deliver(encoded)
 		reached, bytes = reached+1, bytes+len(encoded)
 	}
+}
+
+func (c *Client) tooFarBehindFor(size int) bool {
+	return c.conn.Stalled() && c.conn.Buffered()+size > c.hub().opts.MaxQueue/2
 }
 
 // count notes that events, of so many bytes in all, have gone to each of some seats.

@@ -30,8 +30,10 @@ func (h *Hub) Check(p Publication) error {
 	if err := names.CheckRoom(p.Room); err != nil {
 		return badRequest(err)
 	}
-	if err := names.CheckUser(p.User); err != nil && p.User != "" {
-		return badRequest(err)
+	if p.User != "" {
+		if err := names.CheckUser(p.User); err != nil {
+			return badRequest(err)
+		}
 	}
 	if len(p.Key) > maxKey {
 		return BadRequest.Errorf("a key has at most %d bytes, not %d", maxKey, len(p.Key))

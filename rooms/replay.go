@@ -8,13 +8,18 @@ import (
 // replayRetry is how long a replay rests when the store does not answer.
 const replayRetry = time.Second
 
+func (s *seat) fallBehind(cursor uint64) {
+	s.setState(behind)
+	s.cursor = cursor
+}
+
 // replay moves a seat that is behind toward its lane, until it has to wait for
 // the store or for its client to read. It never goes past the lane, so the two
 // meet exactly, and the live stream takes over with no hole and no repeat.
 func (s *seat) replay() {
 	for s.state == behind && !s.reading {
 		if s.cursor >= s.lane.place.seq {
-			s.state = live
+			s.setState(live)
 			return
 		}
 		if s.client.awaitRoom() {

@@ -81,9 +81,12 @@ func (s *session) OnClose(code wsconn.Code) {
 	s.server.closes.WithLabelValues(cmp.Or(closeReasons[code], closedByClient)).Inc()
 }
 
-// Deliver, Dismiss and Address make it a rooms.Member.
+// socket is a rooms.Sink.
+type socket struct{ *wsconn.Conn }
 
-func (s *session) Deliver(frames []byte) { s.conn.SendFrames(frames) }
+func (s socket) Deliver(frames []byte) { s.SendFrames(frames) }
+
+// Dismiss and Address make a session a rooms.Member.
 
 func (s *session) Dismiss(why rooms.Dismissal) {
 	if why.Cause == rooms.Draining {
