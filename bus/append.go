@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -103,6 +104,12 @@ const storeFailed jetstream.ErrorCode = 10077
 func parseAck(reply []byte) (seq uint64, err error) {
 	if len(reply) == 0 {
 		return 0, errNoStore // the status "no responders"
+	}
+	// Most end in their number, and decoding them whole took 2% of the CPU.
+	if _, tail, found := bytes.Cut(reply, []byte(`"seq":`)); found {
+		if seq, err := strconv.ParseUint(string(bytes.TrimSuffix(tail, []byte("}"))), 10, 64); err == nil && seq > 0 {
+			return seq, nil
+		}
 	}
 	var ack struct {
 		Seq   uint64              `json:"seq"`
