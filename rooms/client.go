@@ -30,6 +30,8 @@ type Sink interface {
 	// Deliver queues what the Encoder made of one or more events. Other members
 	// share the bytes, which are retained and must not change.
 	Deliver(encoded []byte)
+	// Stalled reports whether the socket has refused some of what is queued.
+	Stalled() bool
 }
 
 // Cause is why a member has to go.

@@ -86,6 +86,8 @@ type socket struct{ *wsconn.Conn }
 
 func (s socket) Deliver(frames []byte) { s.SendFrames(frames) }
 
+func (s socket) Stalled() bool { return s.Transport().Stalled() }
+
 // Dismiss and Address make a session a rooms.Member.
 
 func (s *session) Dismiss(why rooms.Dismissal) {
