@@ -31,6 +31,7 @@ type ledger struct {
 	mu           sync.Mutex
 	acknowledged map[string][]string   // by room
 	seen         []map[string][]string // by member and room
+	trail        map[string][]string   // by room: all but messages that members got, to explain a failure
 	joined       int                   // rooms for which a member has its first cursor
 	resumes      int
 	retries      int
@@ -38,7 +39,7 @@ type ledger struct {
 }
 
 func startLedger(t *testing.T, nodes []*Node, seed uint64) *ledger {
-	l := &ledger{t: t, nodes: nodes, acknowledged: map[string][]string{}}
+	l := &ledger{t: t, nodes: nodes, acknowledged: map[string][]string{}, trail: map[string][]string{}}
 	for i := range 8 {
 		l.rooms = append(l.rooms, fmt.Sprint("room", i)) // in eight shards
 	}
@@ -76,10 +77,10 @@ func (l *ledger) await(what string, done func() bool) {
 }
 
 // visit connects to one node after another, the home one first, until stay returns true.
-func (l *ledger) visit(ctx context.Context, user string, home int, random *rand.Rand, stay func(*websocket.Conn) bool) {
+func (l *ledger) visit(ctx context.Context, user string, home int, random *rand.Rand, stay func(*Node, *websocket.Conn) bool) {
 	for node, done := home%len(l.nodes), false; !done && ctx.Err() == nil; node = random.IntN(len(l.nodes)) {
 		if conn, err := l.nodes[node].TryDial(ctx); err == nil {
-			done = wsjson.Write(ctx, conn, Fields{"op": "hello", "token": Token(user)}) == nil && stay(conn)
+			done = wsjson.Write(ctx, conn, Fields{"op": "hello", "token": Token(user)}) == nil && stay(l.nodes[node], conn)
 			_ = conn.CloseNow()
 		}
 		time.Sleep(20 * time.Millisecond)
@@ -88,7 +89,7 @@ func (l *ledger) visit(ctx context.Context, user string, home int, random *rand.
 
 func (l *ledger) publish(ctx, publishing context.Context, number int, random *rand.Rand) {
 	room, user, count, began := l.rooms[number%len(l.rooms)], fmt.Sprint("publisher", number), 0, time.Now()
-	l.visit(ctx, user, number, random, func(conn *websocket.Conn) bool {
+	l.visit(ctx, user, number, random, func(_ *Node, conn *websocket.Conn) bool {
 		for {
 			var reply Frame
 			key := fmt.Sprint(number, "/", count)
@@ -114,7 +115,7 @@ func (l *ledger) publish(ctx, publishing context.Context, number int, random *ra
 
 func (l *ledger) follow(ctx context.Context, number int, random *rand.Rand) {
 	cursors := map[string]string{}
-	l.visit(ctx, fmt.Sprint("member", number), number, random, func(conn *websocket.Conn) bool {
+	l.visit(ctx, fmt.Sprint("member", number), number, random, func(node *Node, conn *websocket.Conn) bool {
 		join := func(id int) {
 			request := Fields{"op": "join", "id": id, "room": l.rooms[id]}
 			if cursor := cursors[l.rooms[id]]; cursor != "" {
@@ -130,22 +131,26 @@ func (l *ledger) follow(ctx context.Context, number int, random *rand.Rand) {
 			if wsjson.Read(ctx, conn, &f) != nil {
 				return false
 			}
+			if f.ID != nil {
+				f.Room = l.rooms[*f.ID]
+			}
 			if f.Op == "error" && f.ID != nil {
 				time.Sleep(100 * time.Millisecond)
 				join(int(*f.ID))
-			} else if f.Op == "ok" {
-				f.Room = l.rooms[*f.ID]
 			}
-			if l.record(number, f); f.Cursor != "" {
+			if l.record(number, node, f); f.Cursor != "" {
 				cursors[f.Room] = f.Cursor
 			}
 		}
 	})
 }
 
-func (l *ledger) record(member int, f Frame) {
+func (l *ledger) record(member int, node *Node, f Frame) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if f.Op != "message" {
+		l.trail[f.Room] = append(l.trail[f.Room], fmt.Sprintln(time.Now().UTC().Format("15:04:05.000"), "member", member, "on", node.Name, f.Op, f.Cursor, f.Message))
+	}
 	switch {
 	case f.Op == "gap" || f.Recovered != nil && !*f.Recovered:
 		l.t.Errorf("member %d lost its place in %s (%s), although history holds everything", member, f.Room, f.Op)
@@ -189,10 +194,16 @@ func (l *ledger) audit() {
 		stopped = true
 	}()
 	l.await("the last publishes", func() bool { return stopped })
-	total := 0
+	total, auditing := 0, ""
+	defer func() {
+		if l.t.Failed() {
+			l.explain(auditing)
+		}
+	}()
 	for _, room := range l.rooms {
 		want := slices.Sorted(slices.Values(l.acknowledged[room]))
 		total += len(want)
+		auditing = room
 		for member, seen := range l.seen {
 			l.await(fmt.Sprintf("member %d to have the %d messages of %s", member, len(want), room), func() bool { return len(seen[room]) >= len(want) })
 		}
@@ -212,4 +223,16 @@ func (l *ledger) audit() {
 	l.members.Wait()
 	l.t.Logf("%d messages acknowledged, %d deliveries checked, %d resumes, %d retries, longest publish %v",
 		total, total*len(l.seen), l.resumes, l.retries, l.longestWait.Round(100*time.Millisecond))
+}
+
+// explain logs who lacks what in a room.
+func (l *ledger) explain(room string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for member, seen := range l.seen {
+		lacking := slices.DeleteFunc(slices.Clone(l.acknowledged[room]), func(m string) bool { return slices.Contains(seen[room], m) })
+		l.t.Logf("member %d has %d messages, up to %q, and lacks %d: %q",
+			member, len(seen[room]), seen[room][max(0, len(seen[room])-1):], len(lacking), lacking[:min(len(lacking), 20)])
+	}
+	l.t.Log(l.trail[room][max(0, len(l.trail[room])-300):])
 }
