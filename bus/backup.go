@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 )
@@ -47,7 +48,10 @@ func (b *Bus) Backup(ctx context.Context, w io.Writer) error {
 	})
 	err = errors.Join(failure, err)
 	for shard := 0; shard < Shards && b.opts.History.Size > 0 && err == nil; shard++ {
-		_, err = b.scan(ctx, b.subjects.shardStream(shard), b.subjects.shard(shard)+"*", Position{}, func() {}, func(m stored) error {
+		_, err = b.scan(ctx, b.subjects.shardStream(shard), Position{}, func() {}, func(m stored) error {
+			if strings.HasPrefix(m.Subject, b.subjects.pins(shard)) {
+				return nil
+			}
 			room, err := untoken(m.Subject)
 			return errors.Join(err, lines.Encode(backupLine{Room: room, Value: m.Data}))
 		})

@@ -23,8 +23,9 @@ func (s *shardState) reached() Position {
 	return Position{}
 }
 
+// saw only moves forward, and within the epoch.
 func (s *shardState) saw(p Position) {
-	if end := s.end.Load(); end != nil && end.Epoch == p.Epoch && end.Seq < p.Seq {
+	for end := s.end.Load(); end != nil && end.Epoch == p.Epoch && end.Seq < p.Seq; end = s.end.Load() {
 		s.end.CompareAndSwap(end, &p)
 	}
 }
@@ -54,7 +55,9 @@ func (b *Bus) shardInfo(ctx context.Context, shard int, subject string) (*jetstr
 	}
 	end := Position{epochOf(info), info.State.LastSeq}
 	if end.Epoch != known.Epoch || end.Seq >= known.Seq {
-		state.end.Store(&end)
+		if state.saw(end); end.Epoch != state.reached().Epoch {
+			state.end.Store(&end)
+		}
 		return info, nil
 	}
 	if info.Config.Replicas == 1 {

@@ -55,7 +55,7 @@ func (b *Bus) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err
 		return e, err
 	}
 	for after := q.Seq; after < end.Seq && !e.More; {
-		page, err := b.readIn(ctx, room, after, end, q.Limit+1)
+		page, err := b.readUpTo(ctx, room, after, end, q.Limit+1)
 		if err != nil {
 			return e, err
 		}
@@ -98,14 +98,6 @@ func (b *Bus) extent(ctx context.Context, room string) (end Position, held int, 
 	return Position{epochOf(info), info.State.LastSeq}, int(info.State.Subjects[subject]), nil
 }
 
-func (b *Bus) readIn(ctx context.Context, room string, after uint64, end Position, limit int) (Page, error) {
-	page, err := untilFresh(ctx, func() (Page, error) { return b.readOnce(ctx, room, after, end.Seq, min(limit, pageMessages)) })
-	if err == nil && page.Epoch != end.Epoch {
-		err = errNoStore
-	}
-	return page, err
-}
-
 // walkBack visits messages from end to the oldest, until visit returns false.
 // The store only reads forwards, so each step guesses where to start.
 func (b *Bus) walkBack(ctx context.Context, room string, end Position, held, wanted int, visit func(Message) bool) error {
@@ -120,7 +112,7 @@ func (b *Bus) walkBack(ctx context.Context, room string, end Position, held, wan
 		}
 		var messages []Message
 		for after := start; after < end.Seq; {
-			page, err := b.readIn(ctx, room, after, end, 2*step)
+			page, err := b.readUpTo(ctx, room, after, end, 2*step)
 			if err != nil {
 				return err
 			}

@@ -156,10 +156,10 @@ func (b *Bus) writeAndWait(ctx context.Context, msg *nats.Msg) (seq uint64, err 
 	return parseAck(reply.Data)
 }
 
-// scan visits the messages on a subject that follow after, up to the stream's
+// scan visits a stream's messages that follow after, up to the stream's
 // present end or beyond, and returns how far it got. If the stream's epoch is
 // not after's, or its only copy has lost its end, it calls restart and visits all.
-func (b *Bus) scan(ctx context.Context, stream, subject string, after Position, restart func(), visit func(stored) error) (Position, error) {
+func (b *Bus) scan(ctx context.Context, stream string, after Position, restart func(), visit func(stored) error) (Position, error) {
 	info, err := b.streamInfo(ctx, stream, "")
 	if err != nil {
 		return after, err
@@ -170,9 +170,9 @@ func (b *Bus) scan(ctx context.Context, stream, subject string, after Position, 
 		restart()
 	}
 	for after.Seq < info.State.LastSeq {
-		next := getRequest{Seq: after.Seq + 1, NextFor: subject}
+		next := getRequest{Seq: after.Seq + 1, NextFor: ">"}
 		found, err := untilFresh(ctx, func() (batch, error) {
-			return b.directGet(ctx, stream, getRequest{Seq: next.Seq, NextFor: subject, Batch: pageMessages, MaxBytes: pageBytes})
+			return b.directGet(ctx, stream, getRequest{Seq: next.Seq, NextFor: next.NextFor, Batch: pageMessages, MaxBytes: pageBytes})
 		})
 		if err != nil {
 			return after, err
@@ -182,8 +182,13 @@ func (b *Bus) scan(ctx context.Context, stream, subject string, after Position, 
 			if err != nil {
 				return after, err
 			}
+			// A deposed leader finds nothing either, so the position stays. Only a
+			// table loses its last message while it has others.
+			if m.Seq == 0 && (info.Config.AllowMsgTTL || info.State.Msgs == 0) {
+				return after, nil
+			}
 			if m.Seq == 0 {
-				return Position{after.Epoch, info.State.LastSeq}, nil
+				return after, errStale
 			}
 			found.messages = []stored{m}
 		}

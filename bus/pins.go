@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -25,7 +26,7 @@ func (b *Bus) pinShards(ctx context.Context) error {
 	name := strconv.FormatInt(time.Now().Truncate(b.pinInterval()).UnixMilli(), 36)
 	var pins errgroup.Group
 	for shard := range Shards {
-		subject := b.subjects.shard(shard) + "pin." + name
+		subject := b.subjects.pins(shard) + name
 		if last := b.store.shards[shard].pin.Load(); last == nil || *last != subject {
 			pins.Go(func() error {
 				if _, err := b.shardInfo(ctx, shard, ""); err != nil {
@@ -43,5 +44,16 @@ func (b *Bus) pin(ctx context.Context, shard int, subject string) error {
 	if err == nil {
 		b.store.shards[shard].pin.Store(&subject)
 	}
+	return err
+}
+
+// ProveEnd makes sure that later surveys of a shard include all that was stored
+// before the call. A leader that has been cut off answers reads for some seconds
+// as if nothing had happened since, but it cannot get a write acknowledged.
+func (b *Bus) ProveEnd(ctx context.Context, shard int) error {
+	state := &b.store.shards[shard]
+	epoch, onlyOne := state.reached().Epoch, nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
+	seq, err := b.writeAndWait(ctx, &nats.Msg{Subject: b.subjects.pins(shard) + "proof", Header: onlyOne, Data: Message{Purge: true}.encode()})
+	state.saw(Position{epoch, seq})
 	return err
 }

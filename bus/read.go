@@ -1,7 +1,9 @@
 package bus
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 )
 
@@ -13,51 +15,74 @@ const (
 
 // Page is a stretch of one room's history that is proven to be complete.
 type Page struct {
-	Epoch uint64
 	// Messages are all that were stored in the room with From < Seq ≤ Through.
 	// From is above what was asked for if anything between may have been lost.
 	From, Through uint64
 	Messages      []Message
 }
 
+// errReplaced says that a position is of another epoch than its shard's.
+var errReplaced = unavailable(errors.New("the room's history has just been replaced"))
+
 // Read returns the page that follows after, and reaches as far toward upTo as
-// fits. The store must have reached upTo already, unless its epoch has changed.
-func (b *Bus) Read(ctx context.Context, room string, after, upTo uint64) (Page, error) {
-	return untilFresh(ctx, func() (Page, error) { return b.readOnce(ctx, room, after, upTo, pageMessages) })
+// fits. The store must have reached upTo already.
+func (b *Bus) Read(ctx context.Context, room string, after uint64, upTo Position) (Page, error) {
+	return b.readUpTo(ctx, room, after, upTo, pageMessages)
 }
 
-func (b *Bus) readOnce(ctx context.Context, room string, after, upTo uint64, limit int) (page Page, err error) {
-	stream, subject := b.subjects.shardStream(Shard(room)), b.subjects.stored(room)
-	leaderNext := func(after uint64) (stored, error) {
-		return b.leaderGet(ctx, stream, getRequest{Seq: after + 1, NextFor: subject})
+func (b *Bus) readUpTo(ctx context.Context, room string, after uint64, upTo Position, limit int) (Page, error) {
+	b.store.shards[Shard(room)].saw(upTo)
+	return untilFresh(ctx, func() (Page, error) { return b.readOnce(ctx, room, after, upTo, min(limit, pageMessages)) })
+}
+
+func (b *Bus) leaderNext(ctx context.Context, room string, after uint64) (stored, error) {
+	return b.leaderGet(ctx, b.subjects.shardStream(Shard(room)), getRequest{Seq: after + 1, NextFor: b.subjects.stored(room)})
+}
+
+// fetch returns a room's messages from after to through. It never takes "no
+// more messages" for an answer, since a replica that is behind says so too, and
+// even a leader, for a moment after it was deposed. Only a survey's reply says
+// how far its sender has got.
+func (b *Bus) fetch(ctx context.Context, room string, after, upTo uint64, limit int) (messages []stored, through uint64, err error) {
+	shard := Shard(room)
+	found, err := b.directGet(ctx, b.subjects.shardStream(shard), getRequest{Seq: after + 1, NextFor: b.subjects.stored(room), Batch: limit, MaxBytes: pageBytes})
+	if messages, through = found.messages, after; len(messages) > 0 {
+		through = messages[len(messages)-1].Seq
 	}
-	found, err := b.directGet(ctx, stream, getRequest{Seq: after + 1, NextFor: subject, Batch: limit, MaxBytes: pageBytes})
-	if err != nil {
-		return page, err
+	if err != nil || found.pending > 0 || through >= upTo {
+		return messages, through, err
 	}
-	messages := found.messages
-	if page.Through = after; len(messages) > 0 {
-		page.Through = messages[len(messages)-1].Seq
+	rest := Survey{End: Position{Seq: upTo}, Unsettled: map[string]uint64{}}
+	if err = b.findHeads(ctx, shard, []Watermark{{room, Position{Seq: through}}}, &rest); err != nil || len(rest.Unsettled) == 0 {
+		return messages, upTo, err
 	}
-	if found.pending == 0 && page.Through < upTo {
-		switch next, err := leaderNext(page.Through); {
-		case err != nil:
-			return page, err
-		case next.Seq == 0 || next.Seq > upTo:
-			page.Through = upTo
-		case len(messages) == 0:
-			messages, page.Through = []stored{next}, next.Seq
-		}
+	switch next, err := b.leaderNext(ctx, room, through); {
+	case err != nil:
+		return nil, 0, err
+	case next.Seq == 0:
+		return nil, 0, errStale
+	case next.Seq > upTo:
+		return messages, upTo, nil
+	default:
+		return append(messages, next), next.Seq, nil
 	}
+}
+
+func (b *Bus) readOnce(ctx context.Context, room string, after uint64, upTo Position, limit int) (page Page, err error) {
+	subject := b.subjects.stored(room)
+	messages, through, unfetched := b.fetch(ctx, room, after, upTo.Seq, limit)
 
 	// The evidence comes after the messages, and the oldest message last. A room
 	// only ever loses its oldest messages, so what is still there at the end was
 	// there throughout.
 	info, err := b.shardInfo(ctx, Shard(room), subject)
-	if err != nil {
+	if err == nil && epochOf(info) != upTo.Epoch {
+		err = errReplaced
+	}
+	if err = cmp.Or(err, unfetched); err != nil {
 		return page, err
 	}
-	oldest, err := leaderNext(0)
+	oldest, err := b.leaderNext(ctx, room, 0)
 	if err != nil {
 		return page, err
 	}
@@ -70,19 +95,22 @@ func (b *Bus) readOnce(ctx context.Context, room string, after, upTo uint64, lim
 	if len(messages) > 0 && messages[0].Seq < oldest.Seq {
 		proof.full = true // it lost some while we looked, so the count may be out of date
 	}
-	page.Epoch, page.From = epochOf(info), max(after, proof.floor())
+	page.From, page.Through = max(after, proof.floor()), through
 
 	// A replica expires messages by its own clock, so its first must be the leader's.
 	first := oldest
 	if oldest.Seq != 0 && oldest.Seq <= after && len(messages) > 0 && info.Config.Replicas > 1 {
-		if first, err = leaderNext(after); err != nil {
+		if first, err = b.leaderNext(ctx, room, after); err != nil {
 			return page, err
+		}
+		if first.Seq == 0 {
+			return page, errStale
 		}
 	}
 	if first.Seq > after && first.Seq <= page.Through && (len(messages) == 0 || messages[0].Seq > first.Seq) {
 		return page, errStale
 	}
-	page.Through = max(min(page.Through, upTo), page.From)
+	page.Through = max(min(page.Through, upTo.Seq), page.From)
 	page.Messages, err = decodeStored(slices.DeleteFunc(messages, func(m stored) bool { return m.Seq <= page.From || m.Seq > page.Through }))
 	return page, err
 }

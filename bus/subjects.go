@@ -47,6 +47,8 @@ func (s subjects) acks(id NodeID) string {
 // shard is followed by a room, or by "pin." and a pin's name.
 func (s subjects) shard(shard int) string { return string(s) + ".h." + strconv.Itoa(shard) + "." }
 
+func (s subjects) pins(shard int) string { return s.shard(shard) + "pin." }
+
 func (s subjects) stored(room string) string { return s.shard(Shard(room)) + token(room) }
 
 func (s subjects) shardStream(shard int) string { return fmt.Sprintf("%s_history_%02d", s, shard) }

@@ -81,7 +81,7 @@ func (b *Bus) findHeads(ctx context.Context, shard int, rooms []Watermark, s *Su
 	}
 	heads, err := b.directGet(ctx, b.subjects.shardStream(shard), request)
 	if err == nil && heads.upTo == 0 {
-		err = b.pin(ctx, shard, b.subjects.shard(shard)+"pin."+rand.Text())
+		err = b.pin(ctx, shard, b.subjects.pins(shard)+rand.Text())
 	}
 	if err != nil {
 		return err

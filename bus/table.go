@@ -56,7 +56,7 @@ func (b *Bus) Put(ctx context.Context, table Table, key string, value []byte, ke
 // all that was put before this one. If the table is not the one that since came
 // from, it calls restart first, and visits everything.
 func (b *Bus) Changes(ctx context.Context, table Table, since Position, restart func(), visit func(Entry)) (Position, error) {
-	return b.scan(ctx, b.subjects.tableStream(table), b.subjects.table(table)+"*", since, restart, func(m stored) error {
+	return b.scan(ctx, b.subjects.tableStream(table), since, restart, func(m stored) error {
 		key, err := untoken(m.Subject)
 		if err != nil {
 			return err

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/roomcast/roomcast/bus"
 )
 
 const (
@@ -114,10 +116,9 @@ func (a *archive) read(ctx context.Context) {
 
 	after := slices.MinFunc(waiting, func(x, y recollection) int { return cmp.Compare(x.after.seq, y.after.seq) }).after
 	h.counts.storeReads.Add(1)
-	page, err := h.bus.Read(ctx, r.name, min(after.seq, end.seq), end.seq)
-	if err == nil && page.Epoch != epoch {
-		a.feed.due.Store(0)
-		err = errNewEpoch
+	page, err := h.bus.Read(ctx, r.name, min(after.seq, end.seq), bus.Position{Epoch: epoch, Seq: end.seq})
+	if err != nil {
+		a.feed.due.Store(0) // the history may have been replaced
 	}
 	found := span{tag: end.tag, asked: after.seq, from: page.From, through: page.Through, readAt: h.clock()}
 	for _, m := range page.Messages {
@@ -145,8 +146,6 @@ func (a *archive) read(ctx context.Context) {
 		w.then(found, err)
 	}
 }
-
-var errNewEpoch = Unavailable.Errorf("the room's history has just been replaced")
 
 // follow is given every event that moves the feed.
 func (a *archive) follow(e *Event) {

@@ -103,14 +103,22 @@ func (j *admission) trySince() {
 		j.tryLast()
 		return
 	}
-	// The cursor may come from a node that is ahead of this one.
-	l.feed.surveyor().request(l.feed, j.then(func() {
+	decide := func() {
 		j.findStart(since, func(start place, usable bool) {
 			if j.recovered = usable && start == since; j.recovered {
 				j.start = &start
 			}
 			j.tryLast()
 		})
+	}
+	// The cursor may come from a node that is ahead of this one, or even of the
+	// part of the store that this one can reach.
+	l.feed.surveyor().request(l.feed, j.then(func() {
+		if since.tag == l.place.tag && since.seq > l.place.seq {
+			l.feed.surveyor().requestWithProof(l.feed, j.then(decide))
+		} else {
+			decide()
+		}
 	}))
 }
 

@@ -30,6 +30,19 @@ type surveyRequest struct {
 // store stood at some time after the call.
 func (s *surveyor) request(f *feed, then func(error)) { s.requests.Put(surveyRequest{f, then}) }
 
+// requestWithProof is request, with no way for a deposed leader to mislead it. It costs a write.
+func (s *surveyor) requestWithProof(f *feed, then func(error)) {
+	shareRead(&s.hub.reads, s, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, s.hub.bus.ProveEnd(ctx, s.shard)
+	}, func(_ struct{}, err error) {
+		if err != nil {
+			then(err)
+		} else {
+			s.request(f, then)
+		}
+	})
+}
+
 func (s *surveyor) add(f *feed) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/roomcast/roomcast/internal/testkit"
@@ -103,4 +104,31 @@ func TestACutRouteIsNoticed(t *testing.T) {
 	sender.Publish("live", "lost")
 	disturb(c.Links(0, 1), (*Proxy).Swallow, 100)
 	equal(t, "the gap's room", member.Expect("gap").Room, "live")
+}
+
+// A node that is cut off goes on for some seconds as the leader of its streams,
+// to which a cursor from their new leader seems to be from the future.
+func TestANodeThatIsCutOffDisownsNoCursor(t *testing.T) {
+	t.Parallel()
+	c := StartCluster(t)
+	outside, alone := c.Nodes[0], c.Nodes[2]
+	members := map[string]*Client{}
+	for i := range 32 {
+		members[fmt.Sprint("room", i)] = alone.Connect("ada")
+	}
+	for _, link := range slices.Concat(c.Links(2, 0), c.Links(2, 1)) {
+		link.Swallow()
+	}
+	publisher, joins := outside.Connect("bob"), map[*Client]int64{}
+	for room, member := range members {
+		var stored Frame
+		testkit.Eventually(t, room+" to have a new leader", func() bool {
+			stored = publisher.Call("publish", Fields{"room": room, "data": 1})
+			return stored.Op == "ok"
+		})
+		joins[member] = member.Send("join", Fields{"room": room, "since": stored.Cursor})
+	}
+	for member, id := range joins {
+		equal(t, "the answer to a resume", member.Reply(id).Code, "unavailable")
+	}
 }

@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/roomcast/roomcast/bus"
 	"github.com/roomcast/roomcast/internal/testkit"
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
@@ -47,4 +51,27 @@ func TestBansHoldAfterTheStoreIsRewound(t *testing.T) {
 	nats.Start()
 	ban("mallory")
 	n.Dial().Refused("forbidden", "hello", Fields{"token": Token("mallory")})
+}
+
+// After a cut, a replica that is behind goes on answering reads, and a deposed
+// leader for a moment too. Here another stream plays both: it has nothing of the room.
+func TestAStaleAnswerHidesNoMessage(t *testing.T) {
+	t.Parallel()
+	nats := NewNATS(t).Start()
+	n := StartOn(t, nats, 1)[0]
+	start := n.Publish("r", "0")
+	n.Publish("r", "1")
+	n.Publish("r", "2")
+	for _, api := range []string{"$JS.API.DIRECT.GET.", "$JS.API.STREAM.MSG.GET."} {
+		stream := func(offset int) string {
+			return fmt.Sprintf("%sroomcast_history_%02d", api, (bus.Shard("r")+offset)%bus.Shards)
+		}
+		testkit.Check(t, nats.Server().GlobalAccount().AddWeightedMappings(stream(0), server.NewMapDest(stream(1), 40)))
+	}
+	for range 40 {
+		c := n.Connect("ada")
+		resume(t, c, "r", start, true)
+		c.ExpectData("1", "2")
+		c.OK("leave", Fields{"room": "r"}) // or the next would share this one's read
+	}
 }

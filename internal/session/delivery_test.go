@@ -60,14 +60,20 @@ func TestOneMoreCopyAllocatesNothing(t *testing.T) {
 		for len(members) < audience {
 			members = append(members, join(t, address, "r"))
 		}
-		return testing.AllocsPerRun(100, func() {
+		deliver := func() {
 			hub.Publish(t.Context(), rooms.Publication{Room: "r", Data: []byte("1")}, func(string, error) {})
 			for _, m := range members {
 				if _, err := io.ReadFull(m.Conn, frame); err != nil {
 					t.Fatal(err)
 				}
 			}
-		})
+		}
+		// The count is the whole process's, and now and then the bus probes its store.
+		least := testing.AllocsPerRun(10, deliver)
+		for range 9 {
+			least = min(least, testing.AllocsPerRun(10, deliver))
+		}
+		return least
 	}
 	if one, many := allocations(1), allocations(200); many > one {
 		t.Fatalf("a message takes %v allocations for one member, and %v for 200", one, many)
