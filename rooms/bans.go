@@ -88,6 +88,12 @@ func (s sanction) explain(what string) string {
 	return what
 }
 
+func (t *banTable) hasRead(change uint64) bool {
+	t.refreshing.Lock()
+	defer t.refreshing.Unlock()
+	return t.read.Seq >= change
+}
+
 func (h *Hub) followBans() {
 	for swept := time.Now(); ; {
 		select {

@@ -7,18 +7,17 @@ import (
 	"github.com/roomcast/roomcast/internal/names"
 )
 
-// The sizes of a page of any list.
+// The sizes of a page of any list. A larger limit is cut.
 const (
-	DefaultLimit = 100
-	// MaxLimit is what a larger limit is cut to.
-	MaxLimit = 1000
+	defaultLimit = 100
+	maxLimit     = 1000
 )
 
 func pageSize(limit int) int {
 	if limit <= 0 {
-		return DefaultLimit
+		return defaultLimit
 	}
-	return min(limit, MaxLimit)
+	return min(limit, maxLimit)
 }
 
 // HistoryQuery asks for the page of messages nearest to a cursor, or else the newest.

@@ -29,7 +29,18 @@ type Ban struct {
 	Since, Until time.Time
 }
 
-var bansCall = call[int, int]{"bans", callWait, func(h *Hub, ctx context.Context, _ int) (int, error) { return 0, h.refreshBans(ctx) }}
+// bansCall has a node read the bans at least up to a change. One look may not do
+// that, if a deposed leader answers it.
+var bansCall = call[uint64, int]{"bans", callWait, func(h *Hub, ctx context.Context, change uint64) (int, error) {
+	for {
+		if err := h.refreshBans(ctx); err != nil || h.bans.hasRead(change) {
+			return 0, err
+		}
+		if !sleep(ctx, 50*time.Millisecond) {
+			return 0, ctx.Err()
+		}
+	}
+}}
 
 // Ban stores a ban, which replaces an earlier one, and returns once every node
 // has enforced it but those that it names. They do when they next reach the store.
@@ -89,10 +100,11 @@ func (h *Hub) sanction(ctx context.Context, user, room, key string, s *sanction,
 			return nil, badRequest(err)
 		}
 	}
-	if _, err = h.bus.Put(ctx, bus.Bans, key, value, keep); err != nil {
-		return nil, err
+	change, err := h.bus.Put(ctx, bus.Bans, key, value, keep)
+	if err == nil {
+		_, missing = bansCall.ask(ctx, h, change.Seq)
 	}
-	return h.RefreshBans(ctx), nil
+	return missing, err
 }
 
 // RefreshBans has every node read and enforce the stored bans now, as they do
