@@ -1,8 +1,11 @@
 package admin_test
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -23,34 +26,58 @@ const benchRooms = 100
 
 var benchData = `{"text":"` + strings.Repeat("x", 89) + `"}` // 100 bytes
 
-// inParallel does count jobs, some at once.
-func inParallel(b *testing.B, atOnce, count int, job func(i int) error) {
-	var workers errgroup.Group
+// inParallel does count jobs with some workers.
+func inParallel(b *testing.B, workers, count int, job func(worker, i int) error) {
+	var group errgroup.Group
 	var taken atomic.Int64
-	for range atOnce {
-		workers.Go(func() error {
+	for worker := range workers {
+		group.Go(func() error {
 			for i := int(taken.Add(1)); i <= count; i = int(taken.Add(1)) {
-				if err := job(i - 1); err != nil {
+				if err := job(worker, i-1); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	}
-	testkit.Check(b, workers.Wait())
+	testkit.Check(b, group.Wait())
+}
+
+// caller makes one call at a time on a connection of its own. http.Client would
+// take more than a third of the CPU that it shares with the gateway.
+type caller struct {
+	conn    net.Conn
+	answers *bufio.Reader
+}
+
+func (c caller) post(path, body string) (answer []byte, err error) {
+	const request = "POST /api/v1%s HTTP/1.1\r\nHost: gateway\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s"
+	if _, err = fmt.Fprintf(c.conn, request, path, gatewaytest.AdminKey, len(body), body); err != nil {
+		return nil, err
+	}
+	response, err := http.ReadResponse(c.answers, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	return io.ReadAll(response.Body)
 }
 
 // measurePublishing counts only messages that come back with a cursor.
 func measurePublishing(b *testing.B, callers, perCall int, request func(i int) (path, body string)) {
 	node := gatewaytest.Start(b)
-	node.HTTP.CloseIdleConnections()
-	node.HTTP.Transport = &http.Transport{MaxIdleConnsPerHost: callers}
+	pool := make([]caller, callers)
+	for i := range pool {
+		conn, err := net.Dial("tcp", node.AdminAddress)
+		testkit.Check(b, err)
+		b.Cleanup(func() { _ = conn.Close() })
+		pool[i] = caller{conn, bufio.NewReader(conn)}
+	}
 	b.ResetTimer()
-	inParallel(b, callers, b.N, func(i int) error {
-		path, body := request(i)
-		response, err := node.Try(http.MethodPost, "/api/v1"+path, body)
-		if err == nil && bytes.Count(response.Body, []byte(`"cursor"`)) != perCall {
-			err = fmt.Errorf("got %d %.300s", response.Status, response.Body)
+	inParallel(b, callers, b.N, func(worker, i int) error {
+		answer, err := pool[worker].post(request(i))
+		if err == nil && bytes.Count(answer, []byte(`"cursor"`)) != perCall {
+			err = fmt.Errorf("got %.300s", answer)
 		}
 		return err
 	})
@@ -74,7 +101,7 @@ func BenchmarkStoredBatches(b *testing.B) {
 func BenchmarkConnectionPage(b *testing.B) {
 	const connected = 15_000
 	node := gatewaytest.Start(b, "--heartbeat", "1h") // its clients answer no pings
-	inParallel(b, 32, connected, func(i int) error {
+	inParallel(b, 32, connected, func(_, i int) error {
 		conn, err := node.TryDial(b.Context())
 		if err != nil {
 			return err

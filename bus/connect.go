@@ -115,7 +115,10 @@ type dialer struct {
 	wrap func(net.Conn) net.Conn
 }
 
-func (d dialer) InProcessConn() (net.Conn, error) { return d.finish(d.bus.embedded.InProcessConn()) }
+func (d dialer) InProcessConn() (net.Conn, error) {
+	conn, err := d.bus.embedded.InProcessConn()
+	return d.finish(pipeConn{conn}, err)
+}
 
 func (d dialer) Dial(network, address string) (net.Conn, error) {
 	return d.finish((&net.Dialer{Timeout: nats.DefaultTimeout}).DialContext(d.bus.ctx, network, address))
@@ -128,6 +131,12 @@ func (d dialer) finish(conn net.Conn, err error) (net.Conn, error) {
 	}
 	return d.wrap(brittleConn{conn}), nil
 }
+
+// pipeConn leads to the embedded server, which always reads. A deadline would
+// cost a new timer for every write.
+type pipeConn struct{ net.Conn }
+
+func (pipeConn) SetWriteDeadline(time.Time) error { return nil }
 
 // brittleConn closes on the first failed write. nats.go drops the bytes of a
 // write that timed out, and may carry on as if they had been sent.

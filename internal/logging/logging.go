@@ -12,6 +12,8 @@ import (
 const (
 	// maxLines may wait. Further ones are dropped and counted.
 	maxLines = 4096
+	// maxWrite is about the most that is written at once.
+	maxWrite = 4 << 10
 	// closeTime is how long Close waits for an output that takes nothing.
 	closeTime = 2 * time.Second
 )
@@ -27,15 +29,27 @@ type Writer struct {
 // NewWriter returns a writer, which must be closed.
 func NewWriter(out io.Writer) *Writer {
 	w := &Writer{lines: make(chan []byte, maxLines), stopped: make(chan struct{})}
-	go func() {
-		defer close(w.stopped)
-		for line := <-w.lines; line != nil; line = <-w.lines {
-			if _, err := out.Write(line); err != nil {
-				w.dropped.Add(1)
-			}
-		}
-	}()
+	go w.writeTo(out)
 	return w
+}
+
+// writeTo joins the lines that have piled up, so that a busy log costs few system calls.
+func (w *Writer) writeTo(out io.Writer) {
+	defer close(w.stopped)
+	var text []byte
+	for count, open := 0, true; open; {
+		line := <-w.lines
+		if open = line != nil; open {
+			text, count = append(text, line...), count+1
+		}
+		if count == 0 || open && len(w.lines) > 0 && len(text) < maxWrite {
+			continue
+		}
+		if _, err := out.Write(text); err != nil {
+			w.dropped.Add(uint64(count))
+		}
+		text, count = text[:0], 0
+	}
 }
 
 // Write never waits and never fails.
