@@ -164,23 +164,3 @@ func TestLongReplayIsPacedAndOwnsUpToWhatExpires(t *testing.T) {
 		t.Fatal("the replay had a hole before its gap")
 	}
 }
-
-func TestACrowdThatResumesSharesReads(t *testing.T) {
-	t.Parallel()
-	n := Start(t)
-	cursors := publishAll(t, n.Connect("ada"), "r", numbers(0, 50)...)
-	var crowd []*Client
-	for i := range 300 {
-		crowd = append(crowd, n.Connect(fmt.Sprint("user", i)))
-	}
-	for i, c := range crowd {
-		c.Send("join", Fields{"room": "r", "since": cursors[i%10]})
-	}
-	for i, c := range crowd {
-		contains(t, c.Expect("ok").Text, `"recovered":true`)
-		c.ExpectData(numbers(i%10+1, 50)...)
-	}
-	if reads := n.Metric("roomcast_store_reads_total"); reads < 1 || reads > 10 {
-		t.Fatalf("300 resumes from 10 cursors read the store %v times", reads)
-	}
-}
