@@ -29,8 +29,9 @@ const (
 	firehosePeriod  = 20 * time.Millisecond
 
 	churners, slowReaders = 50, 40
-	// calmLimit is how long the gateway has to let go of the visitors.
-	calmLimit      = 30 * time.Second
+	// calmLimit is how long the gateway has to let go of the visitors, and its
+	// store of its cache. The store's last write comes up to a minute after the load's.
+	calmLimit      = 2 * time.Minute
 	progressPeriod = 30 * time.Second
 	quickSoak      = 2 * time.Second
 )
@@ -46,7 +47,7 @@ func (s *soakCommand) Validate() error {
 func (s *soakCommand) gateway() stage.Gateway {
 	return stage.Gateway{
 		Model: string(s.IOModel), History: true,
-		Args:   []string{"--history-ttl", "1m", "--max-buffered", "32MiB"},
+		Args:   []string{"--history-size", "50", "--max-buffered", "32MiB"},
 		Env:    []string{fmt.Sprint("GOMEMLIMIT=", s.MemoryCap*mebibyte*8/10)},
 		Config: fmt.Sprintf("[[rooms]]\nmatch = %q\nhistory = false\n", firehose),
 	}

@@ -13,7 +13,7 @@ import (
 // shardState is what this node remembers of one shard.
 type shardState struct {
 	end atomic.Pointer[Position] // the furthest that it is known to have been
-	pin atomic.Pointer[string]   // the subject of a recent pin
+	pin atomic.Pointer[pin]
 }
 
 func (s *shardState) reached() Position {

@@ -17,32 +17,49 @@ import (
 
 func (b *Bus) pinInterval() time.Duration { return min(time.Minute, b.opts.History.TTL/4) }
 
+// pin is the latest that this node has asked for in one shard.
+type pin struct {
+	Position
+	subject string
+	madeAt  time.Time
+	// renewal is the interval for which it stands, which may be a later one than its own.
+	renewal time.Time
+}
+
 // pinShards gives every shard the present interval's pin. Nodes name it alike,
-// so it is stored once.
+// so it is stored once. A shard that ends in a pin is left at rest while that is
+// young, because any write has the server load up to 8 MiB of it.
 func (b *Bus) pinShards(ctx context.Context) error {
 	if b.opts.History.Size == 0 {
 		return nil
 	}
-	name := strconv.FormatInt(time.Now().Truncate(b.pinInterval()).UnixMilli(), 36)
+	interval := time.Now().Truncate(b.pinInterval())
 	var pins errgroup.Group
 	for shard := range Shards {
-		subject := b.subjects.pins(shard) + name
-		if last := b.store.shards[shard].pin.Load(); last == nil || *last != subject {
-			pins.Go(func() error {
-				if _, err := b.shardInfo(ctx, shard, ""); err != nil {
-					return err
-				}
-				return b.pin(ctx, shard, subject)
-			})
+		state := &b.store.shards[shard]
+		last := state.pin.Load()
+		if last != nil && last.renewal.Equal(interval) {
+			continue
 		}
+		pins.Go(func() error {
+			if _, err := b.shardInfo(ctx, shard, ""); err != nil {
+				return err
+			}
+			if last == nil || last.Position != state.reached() || time.Since(last.madeAt) >= b.opts.History.TTL/4 {
+				return b.pin(ctx, shard, strconv.FormatInt(interval.UnixMilli(), 36))
+			}
+			state.pin.CompareAndSwap(last, &pin{last.Position, last.subject, last.madeAt, interval})
+			return nil
+		})
 	}
 	return pins.Wait()
 }
 
-func (b *Bus) pin(ctx context.Context, shard int, subject string) error {
-	_, err := b.writeAndWait(ctx, &nats.Msg{Subject: subject, Header: idHeader(subject), Data: Message{Purge: true}.encode()})
+func (b *Bus) pin(ctx context.Context, shard int, name string) error {
+	state, subject, now := &b.store.shards[shard], b.subjects.pins(shard)+name, time.Now()
+	seq, err := b.writeAndWait(ctx, &nats.Msg{Subject: subject, Header: idHeader(subject), Data: Message{Purge: true}.encode()})
 	if err == nil {
-		b.store.shards[shard].pin.Store(&subject)
+		state.pin.Store(&pin{Position{state.reached().Epoch, seq}, subject, now, now.Truncate(b.pinInterval())})
 	}
 	return err
 }

@@ -77,11 +77,11 @@ func (b *Bus) findHeads(ctx context.Context, shard int, rooms []Watermark, s *Su
 	}
 	// A replica only says how far it has got if some subject matches.
 	if pin := b.store.shards[shard].pin.Load(); pin != nil {
-		request.MultiLast = append(request.MultiLast, *pin)
+		request.MultiLast = append(request.MultiLast, pin.subject)
 	}
 	heads, err := b.directGet(ctx, b.subjects.shardStream(shard), request)
 	if err == nil && heads.upTo == 0 {
-		err = b.pin(ctx, shard, b.subjects.pins(shard)+rand.Text())
+		err = b.pin(ctx, shard, rand.Text())
 	}
 	if err != nil {
 		return err
