@@ -44,7 +44,7 @@ func TestManyResumesShareReads(t *testing.T) {
 
 func TestManyRoomsTakeNoGoroutines(t *testing.T) {
 	t.Parallel()
-	const each = 100
+	const each, firstJoin = 100, 2 // the hello is request 1
 	n := Start(t, "--client-rate=0")
 	before := n.Metric("go_goroutines")
 	crowd := make([]*Client, size(10, 1000))
@@ -58,7 +58,9 @@ func TestManyRoomsTakeNoGoroutines(t *testing.T) {
 	}
 	for client, c := range crowd {
 		for i := range each {
-			c.Await("ok")
+			if reply := c.Reply(int64(firstJoin + i)); reply.Op != "ok" {
+				t.Fatal(reply)
+			}
 			c.SendText(fmt.Sprintf(`{"op":"publish","room":%q,"data":%[1]q}`, room(client, i)))
 		}
 	}
