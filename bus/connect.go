@@ -32,7 +32,8 @@ func (b *Bus) connect() (err error) {
 	if err = b.checkServer(); err != nil {
 		return err
 	}
-	if b.reads, err = b.dial("reads", func(conn net.Conn) net.Conn { return conn }); err != nil {
+	// Each direct get has a queue, which by default would take 512 KiB.
+	if b.reads, err = b.dial("reads", func(conn net.Conn) net.Conn { return conn }, nats.SyncQueueLen(2*pageMessages)); err != nil {
 		return err
 	}
 	if b.js, err = jetstream.New(b.reads); err != nil {

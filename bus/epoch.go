@@ -12,8 +12,15 @@ import (
 
 // shardState is what this node remembers of one shard.
 type shardState struct {
-	end atomic.Pointer[Position] // the furthest that it is known to have been
-	pin atomic.Pointer[pin]
+	end  atomic.Pointer[Position] // the furthest that it is known to have been
+	pin  atomic.Pointer[pin]
+	fill atomic.Pointer[fill]
+}
+
+// fill is what a shard held when it was last asked.
+type fill struct {
+	end          Position
+	first, bytes uint64
 }
 
 func (s *shardState) reached() Position {
@@ -58,6 +65,7 @@ func (b *Bus) shardInfo(ctx context.Context, shard int, subject string) (*jetstr
 		if state.saw(end); end.Epoch != state.reached().Epoch {
 			state.end.Store(&end)
 		}
+		state.fill.Store(&fill{end, info.State.FirstSeq, info.State.Bytes})
 		return info, nil
 	}
 	if info.Config.Replicas == 1 {

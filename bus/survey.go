@@ -102,10 +102,20 @@ func (b *Bus) findHeads(ctx context.Context, shard int, rooms []Watermark, s *Su
 	return nil
 }
 
-// MayHaveDropped reports whether a message that was stored less than age ago,
-// and less than count places before the newest, can be gone for its age or for
+// MayHaveDropped reports whether a message of a room's shard that was stored
+// less than age ago, between after and newest, can be gone for its age or for
 // the shard's bytes.
-func (b *Bus) MayHaveDropped(age time.Duration, count uint64) bool {
+func (b *Bus) MayHaveDropped(room string, age time.Duration, after Position, newest uint64) bool {
 	h := b.opts.History
-	return age >= h.TTL/2 || count >= uint64(h.MaxBytes/Shards)/uint64(b.opts.MaxData+payloadOverhead)
+	limit, largest := uint64(h.MaxBytes/Shards), uint64(b.opts.MaxData+payloadOverhead)
+	if age >= h.TTL/2 {
+		return true
+	}
+	if newest-after.Seq-1 < limit/largest {
+		return false
+	}
+	// Many have come between, which is harmless if the shard has had room for all.
+	seen := b.store.shards[Shard(room)].fill.Load()
+	return seen == nil || seen.end.Epoch != after.Epoch || seen.first > after.Seq+1 ||
+		seen.bytes+(max(newest, seen.end.Seq)-seen.end.Seq)*largest >= limit
 }

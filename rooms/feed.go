@@ -121,9 +121,9 @@ func (f *feed) takeStored(m bus.Message) {
 	h := f.room.hub
 	now := h.clock()
 	f.due.Store(int64(min(now+h.within(surveyQuiet), f.verified+h.within(surveyBusy))))
-	distance := m.Seq - f.place.seq - 1
+	had := bus.Position{Epoch: f.epoch, Seq: f.place.seq}
 	switch {
-	case m.Prev > f.place.seq, m.Prev == 0 && distance > 0 && h.bus.MayHaveDropped(now-f.verified, distance):
+	case m.Prev > f.place.seq, m.Prev == 0 && m.Seq > had.Seq+1 && h.bus.MayHaveDropped(f.room.name, now-f.verified, had, m.Seq):
 		f.move(&Event{route: skip}, m.Seq)
 	case m.Purge:
 		f.move(&Event{route: advance}, m.Seq)

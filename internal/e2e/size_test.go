@@ -67,7 +67,7 @@ func TestManyRoomsTakeNoGoroutines(t *testing.T) {
 	for _, c := range crowd {
 		heard := map[string]bool{}
 		for range each {
-			f := c.Await("message")
+			f := c.Expect("message")
 			equal(t, "the message", string(f.Data), fmt.Sprintf("%q", f.Room))
 			heard[f.Room] = true
 		}

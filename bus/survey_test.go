@@ -1,0 +1,32 @@
+package bus
+
+import (
+	"testing"
+	"time"
+)
+
+func TestMayHaveDropped(t *testing.T) {
+	const largest = 10_000 // so a shard has room for 100
+	for _, c := range []struct {
+		name   string
+		age    time.Duration
+		newest uint64
+		seen   *fill
+		want   bool
+	}{
+		{"few between", 0, 1100, nil, false},
+		{"old enough to expire", time.Hour, 1002, nil, true},
+		{"many between", 0, 1101, nil, true},
+		{"many, but room for all", 0, 5000, &fill{Position{7, 4990}, 1001, 80 * largest}, false},
+		{"seen after the newest", 0, 5000, &fill{Position{7, 5100}, 1, 99 * largest}, false},
+		{"perhaps no room for the last", 0, 5000, &fill{Position{7, 4980}, 1, 80 * largest}, true},
+		{"some are gone", 0, 5000, &fill{Position{7, 4990}, 1002, largest}, true},
+		{"seen in another epoch", 0, 5000, &fill{Position{8, 4990}, 1, largest}, true},
+	} {
+		b := &Bus{opts: Options{MaxData: largest - payloadOverhead, History: History{TTL: time.Hour, MaxBytes: 100 * largest * Shards}}}
+		b.store.shards[Shard("r")].fill.Store(c.seen)
+		if got := b.MayHaveDropped("r", c.age, Position{7, 1000}, c.newest); got != c.want {
+			t.Errorf("%s: got %v", c.name, got)
+		}
+	}
+}
