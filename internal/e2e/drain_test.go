@@ -13,9 +13,10 @@ import (
 func TestASignalAnswersAndFlushesBeforeItCloses(t *testing.T) {
 	eachModel(t, func(t *testing.T, model string) {
 		n := Start(t, model, "--client-rate=0", "--client-queue=32MiB")
-		slow, sender, stranger := rawMember(t, n, "slow", "r"), n.Connect("ada"), n.Dial()
+		slow, sender := rawMember(t, n, "slow", "r"), n.Connect("ada")
 		publishAll(t, sender, "r", padded(1, 150, 50_000)...)
 		testkit.Eventually(t, "all to be queued", func() bool { return n.Metric("roomcast_deliveries_total") == 150 })
+		stranger := n.Dial() // only now, since it has 10 s to say hello
 		n.Signal(os.Interrupt)
 		frames, _ := slow.SkipToClose(4000)
 		messages := 0
