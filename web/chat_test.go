@@ -190,8 +190,11 @@ func TestChatWithTokens(t *testing.T) {
 	p.mentions(`[data-status="failed"]`, "lobby")
 	p.click(".retry")
 	node.AwaitMetric(`roomcast_request_errors_total{code="forbidden"}`, 3) // with the typing signal
-	p.click(".retry + button")
-	p.shows(messages)
+	// The refusal may still be on its way, and the row that it redraws would lose a mouse's click.
+	p.until("the message to be discarded", func() bool {
+		p.run(`document.querySelector(".retry + button")?.click()`)
+		return len(p.texts(messages)) == 0
+	})
 
 	p.submit("#join-name", "secret")
 	p.mentions("#room-error", "secret")
