@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
 // The store answers in two ways. Its API is served by a stream's leader, one
@@ -24,7 +26,7 @@ var errStale = unavailable(errors.New("a replica is behind"))
 func untilFresh[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
 	for wait := time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
 		result, err := attempt()
-		if err != errStale || pause(ctx, wait) != nil { //nolint:errorlint // it is never wrapped
+		if err != errStale || !flow.Sleep(ctx, wait) { //nolint:errorlint // it is never wrapped
 			return result, err
 		}
 	}
@@ -60,10 +62,7 @@ func (b *Bus) call(ctx context.Context, subject string, request, response any) e
 		for shard := range Shards {
 			b.store.shards[shard].pin.Store(nil)
 		}
-		select {
-		case b.store.damaged <- struct{}{}:
-		default:
-		}
+		flow.Signal(b.store.damaged)
 	}
 	return unavailable(outcome.Error)
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
 const (
@@ -59,7 +61,7 @@ func (b *Bus) Work(ctx context.Context, atOnce int, run func(job []byte, attempt
 		})
 		if ctx.Err() == nil {
 			b.log.Debug("waiting for the job queue", "cause", err)
-			_ = pause(ctx, time.Second)
+			flow.Sleep(ctx, time.Second)
 		}
 	}
 }

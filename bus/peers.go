@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
 const (
@@ -96,12 +98,12 @@ func (b *Bus) greet(ctx context.Context) error {
 	}
 	b.sendBeat(kindGreeting)
 	b.running.Go(func() {
-		for pause(b.ctx, beatInterval) == nil {
+		for flow.Sleep(b.ctx, beatInterval) {
 			b.sendBeat(kindBeat)
 		}
 	})
-	if err := pause(ctx, greetingTime); err != nil {
-		return unavailable(err)
+	if !flow.Sleep(ctx, greetingTime) {
+		return unavailable(ctx.Err())
 	}
 	b.peers.mu.Lock()
 	defer b.peers.mu.Unlock()
@@ -109,15 +111,6 @@ func (b *Bus) greet(ctx context.Context) error {
 		return fmt.Errorf("a node named %q is already running on this bus; give each its own --node-name", b.opts.NodeName)
 	}
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 func (b *Bus) sayGoodbye() {

@@ -13,6 +13,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
 const (
@@ -70,7 +72,7 @@ func (b *Bus) prepareStore(ctx context.Context) error {
 	patience := requestTimeout / 4
 	for logged := time.Now(); ; patience = min(patience*5/4, 2*requestTimeout) {
 		err := b.ensureStreams(ctx, true, patience)
-		if !errors.Is(err, ErrUnavailable) || pause(ctx, 200*time.Millisecond) != nil {
+		if !errors.Is(err, ErrUnavailable) || !flow.Sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
 		if time.Since(logged) > 10*time.Second {
@@ -212,7 +214,7 @@ func (b *Bus) keepStore() {
 			return
 		case <-b.store.damaged:
 			err = b.ensureStreams(b.ctx, false, 2*requestTimeout)
-			_ = pause(b.ctx, 200*time.Millisecond)
+			flow.Sleep(b.ctx, 200*time.Millisecond)
 		case <-ticker.C:
 			if _, err = b.streamInfo(b.ctx, b.subjects.tableStream(Bans), ""); err == nil {
 				err = b.pinShards(b.ctx)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
 const (
@@ -75,7 +77,7 @@ func (h *Hub) awaitMembers(ctx context.Context, rooms []string) (behind bool, er
 		maps.Copy(queued, here)
 	}
 	laggards := slices.Collect(maps.Keys(queued))
-	for giveUp := time.Now().Add(pacePatience); len(laggards) > 0 && sleep(ctx, 2*time.Millisecond); {
+	for giveUp := time.Now().Add(pacePatience); len(laggards) > 0 && flow.Sleep(ctx, 2*time.Millisecond); {
 		last := time.Now().After(giveUp)
 		count, err := h.visit(ctx, laggards, func(c *Client) bool {
 			c.stuck = last && c.lags() && c.conn.Buffered() >= queued[c]

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
 // drainStep is the longest time between two closes, so that a few clients go quickly.
@@ -23,7 +25,7 @@ func (h *Hub) Drain(ctx context.Context, over time.Duration) {
 			due = min(due, int(float64(total)*float64(elapsed)/float64(over))+1-dismissed)
 		}
 		if due <= 0 {
-			sleep(ctx, drainStep)
+			flow.Sleep(ctx, drainStep)
 			continue
 		}
 		clients := h.clients.from(next, due)
@@ -49,7 +51,7 @@ var drainCall = call[string, bool]{"drain", callWait, func(h *Hub, _ context.Con
 		return false, nil
 	}
 	h.draining.Store(true)
-	signal(h.drainAsked)
+	flow.Signal(h.drainAsked)
 	return true, nil
 }}
 

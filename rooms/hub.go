@@ -109,7 +109,7 @@ func (h *Hub) Prepare(ctx context.Context) error {
 		return err
 	}
 	for err := h.refreshBans(ctx); err != nil; err = h.refreshBans(ctx) {
-		if AsError(err).Code != Unavailable || !sleep(ctx, 200*time.Millisecond) {
+		if AsError(err).Code != Unavailable || !flow.Sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
 	}
@@ -197,7 +197,7 @@ func (h *Hub) missed() {
 		}
 		return true
 	})
-	signal(h.bans.stale)
+	flow.Signal(h.bans.stale)
 }
 
 func (h *Hub) nodeLeft(node bus.NodeID) {
@@ -228,7 +228,7 @@ func (h *Hub) tendedRooms() []*room {
 }
 
 func (h *Hub) tend() {
-	for sleep(h.ctx, time.Second) {
+	for flow.Sleep(h.ctx, time.Second) {
 		h.sampleRates()
 		for _, r := range h.tendedRooms() {
 			r.tend()
@@ -238,20 +238,3 @@ func (h *Hub) tend() {
 
 // clock is monotonic time since the start.
 func (h *Hub) clock() time.Duration { return time.Since(h.started) }
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func signal(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
-	}
-}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/names"
 )
 
@@ -36,7 +37,7 @@ var bansCall = call[uint64, int]{"bans", callWait, func(h *Hub, ctx context.Cont
 		if err := h.refreshBans(ctx); err != nil || h.bans.hasRead(change) {
 			return 0, err
 		}
-		if !sleep(ctx, 50*time.Millisecond) {
+		if !flow.Sleep(ctx, 50*time.Millisecond) {
 			return 0, ctx.Err()
 		}
 	}
@@ -77,7 +78,7 @@ func (h *Hub) Revoke(ctx context.Context, user string) (Outcome, error) {
 	if outcome.Missing, err = h.sanction(ctx, user, "", revocationPrefix+user, &sanction{Since: now}, 0); err != nil {
 		return outcome, err
 	}
-	sleep(ctx, time.Until(now.Truncate(time.Second).Add(time.Second)))
+	flow.Sleep(ctx, time.Until(now.Truncate(time.Second).Add(time.Second)))
 	return outcome, nil
 }
 

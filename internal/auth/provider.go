@@ -60,10 +60,7 @@ func (p *provider) run(ctx context.Context, log *slog.Logger) {
 		for _, done := range waiting {
 			done(err)
 		}
-		select {
-		case <-time.After(fetchPause):
-		case <-ctx.Done():
-		}
+		flow.Sleep(ctx, fetchPause)
 		select {
 		case <-p.requests.Ready():
 		case <-time.After(fetchInterval):

@@ -11,6 +11,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
 // pollInterval is how often the files are read. Comparing their bytes notices
@@ -60,12 +62,7 @@ func Watch(ctx context.Context, certFile, keyFile string, log *slog.Logger) (*tl
 	var current atomic.Pointer[tls.Certificate]
 	current.Store(pair)
 	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(pollInterval):
-			}
+		for flow.Sleep(ctx, pollInterval) {
 			if now, _ := read(certFile, keyFile); now.equal(seen) {
 				continue
 			}

@@ -1,6 +1,6 @@
-// Package flow holds the two ways in which work crosses between goroutines
-// without making a loop wait: a queue that never blocks its producers, and a
-// gate that tells them when to hold back.
+// Package flow is how work crosses between goroutines without making a loop
+// wait: a queue that never blocks its producers, and a gate that tells them when
+// to hold back. It starts no goroutine of its own.
 package flow
 
 import (

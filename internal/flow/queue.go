@@ -20,10 +20,7 @@ func (q *Queue[T]) Put(item T) {
 	first := len(q.items) == 1
 	q.mu.Unlock()
 	if first {
-		select {
-		case q.ready <- struct{}{}:
-		default:
-		}
+		Signal(q.ready)
 	}
 }
 

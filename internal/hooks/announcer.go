@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -93,7 +94,7 @@ func (w *Webhooks) announce(ctx context.Context, hub *rooms.Hub, grace time.Dura
 			}
 			readAt = time.Now()
 		}
-		if err := a.settleAll(ctx); err != nil || !sleep(ctx, announceInterval) {
+		if err := a.settleAll(ctx); err != nil || !flow.Sleep(ctx, announceInterval) {
 			return err
 		}
 	}

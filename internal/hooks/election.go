@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -43,6 +44,6 @@ func (w *Webhooks) standForAnnouncer(ctx context.Context, hub *rooms.Hub, grace 
 				w.log.Debug("stopped announcing users and rooms for now", "cause", err)
 			}
 		}
-		sleep(ctx, announceInterval)
+		flow.Sleep(ctx, announceInterval)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -118,7 +119,7 @@ func (w *Webhooks) Run(ctx context.Context, hub *rooms.Hub, grace time.Duration)
 	if w.NeedsCensus() {
 		running.Go(func() { w.standForAnnouncer(ctx, hub, grace) })
 	}
-	for sleep(ctx, 2*time.Second) {
+	for flow.Sleep(ctx, 2*time.Second) {
 		if count, err := w.bus.Backlog(ctx); err == nil {
 			w.backlog.Set(float64(count))
 		}
@@ -185,14 +186,4 @@ func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) 
 	})
 	wait := min(firstRetry<<min(attempt-1, 10), lastRetry)
 	return wait/2 + rand.N(wait/2)
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

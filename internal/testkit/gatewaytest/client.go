@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/testkit"
 )
 
@@ -116,10 +117,7 @@ func (c *Client) read() {
 			c.frames = append(c.frames, f)
 		}
 		c.mu.Unlock()
-		select {
-		case c.changed <- struct{}{}:
-		default:
-		}
+		flow.Signal(c.changed)
 		if err != nil {
 			return
 		}
