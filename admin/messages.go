@@ -38,14 +38,8 @@ func (a *api) publish(c *call) (any, error) {
 	if body.err != nil {
 		return nil, body.err
 	}
-	ctx, published := c.work(), make(chan rooms.Result, 1)
-	a.Hub.Publish(ctx, publication, func(cursor string, err error) { published <- rooms.Result{Cursor: cursor, Err: err} })
-	select {
-	case result := <-published:
-		return receipt{Cursor: result.Cursor}, result.Err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	cursor, err := a.Hub.Publish(c.work(), publication)
+	return receipt{Cursor: cursor}, err
 }
 
 // publishBatch publishes nothing of a batch that is malformed. A message that is

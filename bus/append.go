@@ -37,7 +37,7 @@ type Position struct {
 // node too. Within the window for keys, a key that the room has seen stores
 // nothing and gets the first position again. If Append returns no error, done
 // is called within six seconds. It copies m.Data. Writes are pipelined; callers
-// hold back while [Bus.Gate] is full.
+// hold back while [Bus.Full].
 func (b *Bus) Append(room string, m Message, key string, done func(Position, error)) error {
 	msg := &nats.Msg{Subject: b.subjects.stored(room), Data: m.encode()}
 	switch {

@@ -100,7 +100,7 @@ func (b *Bus) Restore(ctx context.Context, backup io.ReadSeeker) (restored Resto
 			_, err := b.Put(ctx, Bans, line.Key, line.Value, 0)
 			return err
 		}
-		if !b.acks.gate.Wait(ctx.Done()) || ctx.Err() != nil || m.Purge || m.Time < cutoff {
+		if b.acks.gate.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < cutoff {
 			return context.Cause(ctx)
 		}
 		restored.Messages++

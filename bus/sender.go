@@ -53,7 +53,7 @@ func (b *Bus) Alone() bool { return b.alone }
 
 // Broadcast sends a message that is not stored to the other nodes that have
 // subscribed to room. If it returns no error, done is called once the server
-// has the message. It copies m.Data. Callers hold back while [Bus.Gate] is full.
+// has the message. It copies m.Data. Callers hold back while [Bus.Full].
 func (b *Bus) Broadcast(room string, m Message, done func(error)) error {
 	if !b.connected.Load() {
 		return errDisconnected
@@ -76,8 +76,14 @@ func (b *Bus) Broadcast(room string, m Message, done func(error)) error {
 	return nil
 }
 
-// Gate returns the gate that counts stored messages in flight, or the others.
-func (b *Bus) Gate(stored bool) *flow.Gate {
+// Full reports whether publishers should hold back, because so much awaits its
+// confirmation. What is stored and what is not have a limit each.
+func (b *Bus) Full(stored bool) bool { return b.gate(stored).Full() }
+
+// WhenOpen calls proceed once [Bus.Full] is false, which may be now.
+func (b *Bus) WhenOpen(stored bool, proceed func()) { b.gate(stored).WhenOpen(proceed) }
+
+func (b *Bus) gate(stored bool) *flow.Gate {
 	if stored {
 		return &b.acks.gate
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/names"
 )
 
@@ -74,8 +75,8 @@ func (h *Hub) Follow(ctx context.Context, census Census, observe func(name strin
 		r.mu.Unlock()
 		r.countWatchers(-1)
 	}
-	_, err = await(ctx, func(done func(struct{}, error)) {
-		if loaded := func() { done(struct{}{}, nil) }; r.whenRosterLoaded(loaded) {
+	err = flow.Await(ctx, func(loaded func()) {
+		if r.whenRosterLoaded(loaded) {
 			loaded()
 		}
 	})

@@ -9,66 +9,10 @@ import (
 	"github.com/roomcast/roomcast/poller"
 )
 
-// Member is a connection in some dialect. Its methods are called on its loop,
-// and must not call back into its [Client] before they return.
-type Member interface {
-	// Dismiss asks it to close.
-	Dismiss(Dismissal)
-	// Address says where the peer is, for listings.
-	Address() string
-}
-
-// Outlet is how a member is told of events.
-type Outlet struct {
-	Encoder *Encoder
-	Sink    Sink
-}
-
-// Sink takes a member's bytes, under the same rules as a [Member]'s methods. It
-// is apart from that so that a fan-out can go straight to the socket's queue.
-type Sink interface {
-	// Deliver queues what the Encoder made of one or more events. Other members
-	// share the bytes, which are retained and must not change.
-	Deliver(encoded []byte)
-	// Stalled reports whether the socket has refused some of what is queued.
-	Stalled() bool
-}
-
-// Cause is why a member has to go.
-type Cause uint8
-
-// The causes.
-const (
-	// Starting and Draining mean that this node takes no clients just now.
-	Starting Cause = iota + 1
-	Draining
-	Banned
-	Kicked
-	// Revoked refuses a token. Clients that are connected with it are Kicked.
-	Revoked
-)
-
-// Dismissal is also the error with which a member is not admitted.
-type Dismissal struct {
-	Cause  Cause
-	Reason string
-}
-
-func (d Dismissal) Error() string { return d.Reason }
-
-// Identity is who a client is.
-type Identity struct {
-	User string
-	// Info is compact JSON that is shown in presence, or empty.
-	Info string
-	// IssuedAt is when its token was made, in Unix seconds; zero if that is unknown.
-	IssuedAt int64
-}
-
 // Client is a member's place in the hub. Any goroutine may call ID and User.
 type Client struct {
 	member  Member
-	outlet  Outlet
+	outlet  outlet
 	conn    *poller.Conn
 	station *station
 	seats   []*seat // sorted by room
@@ -86,17 +30,17 @@ type Client struct {
 
 // Connect admits a member, on its loop. Its error is a [Dismissal]. The client
 // uses the connection's WhenDrained, and must be closed when the connection is.
-func (h *Hub) Connect(conn *poller.Conn, member Member, outlet Outlet, who Identity) (*Client, error) {
+func (h *Hub) Connect(a Arrival) (*Client, error) {
 	c := &Client{
-		member: member, outlet: outlet, conn: conn, station: h.stations[conn.Loop().Index()],
-		user: who.User, info: who.Info, issuedAt: who.IssuedAt, connectedAt: time.Now().UnixMilli(),
+		member: a.Member, outlet: outlet{a.Encoder, a.Sink}, conn: a.Conn, station: h.stations[a.Conn.Loop().Index()],
+		user: a.Who.User, info: a.Who.Info, issuedAt: a.Who.IssuedAt, connectedAt: time.Now().UnixMilli(),
 	}
 	// Listed first and checked second, it cannot slip past a ban or a drain that
 	// comes at the same time: that either finds it or is found by it.
 	h.clients.add(c)
 	err := h.Admitting()
 	if err == nil {
-		err = h.bans.judge(who)
+		err = h.bans.judge(a.Who)
 	}
 	if err != nil {
 		h.clients.remove(c)
@@ -224,8 +168,8 @@ func (c *Client) giveUp(s *seat) {
 
 // tell delivers an event to this client alone.
 func (c *Client) tell(e *Event) {
-	encoded := e.encode(c.outlet.Encoder)
-	c.outlet.Sink.Deliver(encoded)
+	encoded := e.encode(c.outlet.encoder)
+	c.outlet.sink.Deliver(encoded)
 	c.station.count([]*Event{e}, 1, len(encoded))
 }
 

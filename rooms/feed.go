@@ -92,7 +92,7 @@ func (f *feed) finishOpening(err error) {
 func (f *feed) receive(m bus.Message) {
 	r := f.room
 	if gate := r.hub.congestion(); gate != nil {
-		gate.Wait(r.hub.ctx.Done())
+		_ = gate.Wait(r.hub.ctx)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

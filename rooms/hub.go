@@ -35,10 +35,10 @@ type Options struct {
 	MaxData, MaxQueue, MaxRooms int
 	// Census keeps the counts that [Hub.Follow] needs.
 	Census bool
-	// Stored, if set, is told of each message that the store has acknowledged,
-	// and how long that took. It must not wait. The publisher gets its answer
-	// when it calls done, and an error given to that in place of the cursor.
-	Stored func(message *Event, fromClient bool, took time.Duration, done func(error))
+	// Stored, if set, is told of each message that the store has acknowledged.
+	// It must not wait. The publisher gets its answer when it calls done, and an
+	// error given to that in place of the cursor.
+	Stored func(stored Receipt, done func(error))
 	// Removed, if set, is called on every node before [Hub.RemoveMember] acts there.
 	Removed func(user, room string)
 	// Version is shown in [Node].

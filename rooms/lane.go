@@ -91,14 +91,14 @@ func (l *lane) fanOut(b *batch, list []addressee, least seatState) {
 		if a.state < least {
 			continue
 		}
-		if a.Encoder != encoder {
-			encoder, encoded = a.Encoder, b.encode(a.Encoder)
+		if a.encoder != encoder {
+			encoder, encoded = a.encoder, b.encode(a.encoder)
 		}
-		if volatile && a.Sink.Stalled() && a.seat.client.conn.Buffered()+len(encoded) > st.hub.opts.MaxQueue/2 {
+		if volatile && a.sink.Stalled() && a.seat.client.conn.Buffered()+len(encoded) > st.hub.opts.MaxQueue/2 {
 			dropped++
 			continue
 		}
-		a.Sink.Deliver(encoded)
+		a.sink.Deliver(encoded)
 		reached, bytes = reached+1, bytes+len(encoded)
 	}
 }
@@ -109,7 +109,7 @@ const prefetched = 32
 // misses overlap, which halves the cost of the deliveries that follow.
 func prefetch(list []addressee) {
 	for i := range list {
-		_ = list[i].Sink.Stalled()
+		_ = list[i].sink.Stalled()
 	}
 }
 

@@ -2,6 +2,7 @@ package rooms
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -23,6 +24,15 @@ type Publication struct {
 	Volatile bool
 	// User is who it appears to be from. A client's own id replaces it.
 	User string
+}
+
+// Receipt is given to [Options.Stored].
+type Receipt struct {
+	Message *Event
+	// FromClient is false for the backend's messages.
+	FromClient bool
+	// Took is the time from the publish to the store's acknowledgement.
+	Took time.Duration
 }
 
 // Check says what is wrong with a publication's form.
@@ -68,28 +78,29 @@ func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
 	if pending, err := h.publish(p, stored, scope, onLoop(c, done)); !pending {
 		done("", err)
 	}
-	if gate := h.obstacle(stored); gate != nil {
+	if whenOpen := h.obstacle(stored); whenOpen != nil {
 		c.conn.Pause()
-		gate.WhenOpen(func() { c.conn.Post(c.conn.Resume) })
+		whenOpen(func() { c.conn.Post(c.conn.Resume) })
 	}
 }
 
 // backendScope keeps the backend's keys apart from all users'.
 const backendScope = "backend"
 
-// Publish is the backend's. It waits only while the bus or a loop is behind, so
-// that many can be in flight, and they keep their order. done is called once,
-// perhaps before it returns, and must not wait.
-func (h *Hub) Publish(ctx context.Context, p Publication, done func(cursor string, err error)) {
+// Publish is [Client.Publish] for the backend, and checks p itself. If ctx ends
+// first, the outcome is unknown.
+func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err error) {
+	return await(ctx, func(done func(string, error)) { h.submit(ctx, p, done) })
+}
+
+// submit waits only while the bus or a loop is behind, so that many can be in
+// flight, and they keep their order. done is called once, perhaps before it
+// returns, and must not wait.
+func (h *Hub) submit(ctx context.Context, p Publication, done func(cursor string, err error)) {
 	stored := h.stores(p)
-	err := h.Check(p)
-	if err == nil {
-		err = h.checkReady()
-	}
-	for gate := h.obstacle(stored); gate != nil && err == nil; gate = h.obstacle(stored) {
-		if !gate.Wait(ctx.Done()) {
-			err = ctx.Err()
-		}
+	err := cmp.Or(h.Check(p), h.checkReady())
+	for whenOpen := h.obstacle(stored); whenOpen != nil && err == nil; whenOpen = h.obstacle(stored) {
+		err = flow.Await(ctx, whenOpen)
 	}
 	pending := false
 	if err == nil {
@@ -109,12 +120,16 @@ func (h *Hub) checkReady() error {
 
 func (h *Hub) stores(p Publication) bool { return !p.Volatile && h.Policy(p.Room).History }
 
-// obstacle returns a full gate that a publisher has to wait for, or nil.
-func (h *Hub) obstacle(stored bool) *flow.Gate {
-	if gate := h.bus.Gate(stored); gate.Full() {
-		return gate
+// obstacle returns nil, unless a publisher has to hold back. Then its result
+// calls proceed when that is over.
+func (h *Hub) obstacle(stored bool) (whenOpen func(proceed func())) {
+	if h.bus.Full(stored) {
+		return func(proceed func()) { h.bus.WhenOpen(stored, proceed) }
 	}
-	return h.congestion()
+	if gate := h.congestion(); gate != nil {
+		return gate.WhenOpen
+	}
+	return nil
 }
 
 // publish reports whether it is going to call done, from any goroutine.
@@ -161,6 +176,6 @@ func (h *Hub) store(p Publication, m bus.Message, scope string, began time.Time,
 			done(e.Cursor, nil)
 			return
 		}
-		h.opts.Stored(e, scope != backendScope, time.Since(began), func(err error) { done(e.Cursor, err) })
+		h.opts.Stored(Receipt{e, scope != backendScope, time.Since(began)}, func(err error) { done(e.Cursor, err) })
 	})
 }

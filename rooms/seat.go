@@ -22,11 +22,17 @@ type seat struct {
 	reading bool // its replay awaits the archive
 }
 
+// outlet is how a member is told of events.
+type outlet struct {
+	encoder *Encoder
+	sink    Sink
+}
+
 // addressee is a seat in one of its lane's lists. It repeats all that a fan-out
 // needs, because among thousands of connections each pointer that is followed
 // misses the cache, and those through seat and client took 8% of the CPU.
 type addressee struct {
-	Outlet
+	outlet
 	state seatState
 	seat  *seat
 }

@@ -101,10 +101,10 @@ type Node struct {
 	Loops []poller.Load
 }
 
-var nodesCall = call[int, Node]{"nodes", callWait, func(h *Hub, _ context.Context, _ int) (Node, error) { return h.Node(), nil }}
+var nodesCall = call[int, Node]{"nodes", callWait, func(h *Hub, _ context.Context, _ int) (Node, error) { return h.describe(), nil }}
 
-// Node describes this node. It involves no loop.
-func (h *Hub) Node() Node {
+// describe involves no loop.
+func (h *Hub) describe() Node {
 	n := Node{
 		Name: h.bus.Name(), Version: h.opts.Version, IOModel: h.opts.Server.Model(), StartedAt: h.started,
 		Draining: h.draining.Load(), Goroutines: runtime.NumGoroutine(), Stats: h.Stats(),

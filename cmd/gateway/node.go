@@ -67,12 +67,13 @@ func (n *node) stop() {
 
 func (n *node) start(ctx context.Context) error {
 	prepare := func() error { return n.prepare(ctx) }
-	steps := []func() error{n.startLoops, n.openBus, n.connectBackend, n.startHub, prepare, n.listenForAdmins, n.listenForClients}
+	open := []func() error{n.startLoops, n.openBus, n.connectBackend, n.startHub}
+	serve := []func() error{prepare, n.listenForAdmins, n.listenForClients}
 	if n.ClusterListen != "" {
 		// Its store may be long in coming, and meanwhile probes must see that it is alive.
-		steps = append(slices.Delete(steps, 4, 5), prepare)
+		serve = []func() error{n.listenForAdmins, n.listenForClients, prepare}
 	}
-	for _, step := range steps {
+	for _, step := range slices.Concat(open, serve) {
 		if err := step(); err != nil {
 			return err
 		}
@@ -134,9 +135,9 @@ func (n *node) startHub() error {
 	opts := rooms.Options{
 		Bus: n.bus, Server: n.server, Policy: n.Rules.Policy, Census: n.webhooks != nil && n.webhooks.NeedsCensus(),
 		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Version: version(), Logger: n.log,
-		Stored: func(message *rooms.Event, fromClient bool, took time.Duration, done func(error)) {
-			if latency.Observe(took.Seconds()); fromClient && n.webhooks != nil {
-				n.webhooks.Published(message, done)
+		Stored: func(stored rooms.Receipt, done func(error)) {
+			if latency.Observe(stored.Took.Seconds()); stored.FromClient && n.webhooks != nil {
+				n.webhooks.Published(stored.Message, done)
 			} else {
 				done(nil)
 			}

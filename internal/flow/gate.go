@@ -4,6 +4,7 @@
 package flow
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 )
@@ -56,17 +57,10 @@ func (g *Gate) WhenOpen(proceed func()) {
 	}
 }
 
-// Wait blocks while the gate is full. It reports false if quit closed first.
-func (g *Gate) Wait(quit <-chan struct{}) bool {
+// Wait blocks while the gate is full. If ctx ends first, it returns ctx's error.
+func (g *Gate) Wait(ctx context.Context) error {
 	if !g.Full() {
-		return true
+		return nil
 	}
-	open := make(chan struct{})
-	g.WhenOpen(func() { close(open) })
-	select {
-	case <-open:
-		return true
-	case <-quit:
-		return false
-	}
+	return Await(ctx, g.WhenOpen)
 }

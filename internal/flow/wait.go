@@ -15,6 +15,19 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// Await blocks until the function that it gives to start has been called, which
+// may happen once. If ctx ends first, it returns ctx's error.
+func Await(ctx context.Context, start func(proceed func())) error {
+	called := make(chan struct{})
+	start(func() { close(called) })
+	select {
+	case <-called:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Signal leaves a wake-up in a channel of capacity one, unless one is there already.
 func Signal(to chan<- struct{}) {
 	select {

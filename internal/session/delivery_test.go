@@ -61,7 +61,8 @@ func TestOneMoreCopyAllocatesNothing(t *testing.T) {
 			members = append(members, join(t, address, "r"))
 		}
 		deliver := func() {
-			hub.Publish(t.Context(), rooms.Publication{Room: "r", Data: []byte("1")}, func(string, error) {})
+			_, err := hub.Publish(t.Context(), rooms.Publication{Room: "r", Data: []byte("1")})
+			testkit.Check(t, err)
 			for _, m := range members {
 				if _, err := io.ReadFull(m.Conn, frame); err != nil {
 					t.Fatal(err)

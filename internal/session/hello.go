@@ -111,11 +111,11 @@ func (s *session) connect(who rooms.Identity) (err error) {
 	case !sv.users.Take(who.User):
 		return overloaded("one user may have %d connections to a node", sv.MaxPerUser)
 	}
-	outlet := rooms.Outlet{Encoder: plainFrames, Sink: socket{s.conn}}
+	arrival := rooms.Arrival{Who: who, Conn: s.conn.Transport(), Member: s, Encoder: plainFrames, Sink: socket{s.conn}}
 	if s.conn.Compresses() {
-		outlet.Encoder = compressedFrames
+		arrival.Encoder = compressedFrames
 	}
-	if s.client, err = sv.Hub.Connect(s.conn.Transport(), s, outlet, who); err != nil {
+	if s.client, err = sv.Hub.Connect(arrival); err != nil {
 		sv.users.Release(who.User)
 	}
 	return err

@@ -46,7 +46,7 @@ func (h *Hub) PublishAll(ctx context.Context, batch []Publication) []Result {
 			size, rooms[p.Room] = size+cost, struct{}{}
 		}
 		inFlight.Add(1)
-		h.Publish(ctx, p, func(cursor string, err error) {
+		h.submit(ctx, p, func(cursor string, err error) {
 			results[i] = Result{cursor, err}
 			inFlight.Done()
 		})
