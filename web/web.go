@@ -1,5 +1,6 @@
 // Package web serves what runs in a browser: the client library, the chat app
-// and the dashboard. The files are embedded as they are written, with no build step.
+// and the dashboard. The files are embedded as they are written, with no build
+// step, and the handlers run on net/http's goroutines.
 package web
 
 import (

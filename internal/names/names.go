@@ -1,5 +1,5 @@
 // Package names is the one grammar of room names, user ids and patterns, which
-// every way into the gateway checks.
+// every way into the gateway checks. It keeps no state, so any goroutine may call it.
 package names
 
 import (
