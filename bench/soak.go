@@ -47,7 +47,7 @@ func (s *soakCommand) Validate() error {
 func (s *soakCommand) gateway() stage.Gateway {
 	return stage.Gateway{
 		Model: string(s.IOModel), History: true,
-		Args:   []string{"--history-size", "50", "--max-buffered", "32MiB"},
+		Args:   []string{"--history-ttl", "1m", "--max-buffered", "32MiB"},
 		Env:    []string{fmt.Sprint("GOMEMLIMIT=", s.MemoryCap*mebibyte*8/10)},
 		Config: fmt.Sprintf("[[rooms]]\nmatch = %q\nhistory = false\n", firehose),
 	}
