@@ -193,7 +193,7 @@ func (g *Gatekeeper) call(ctx context.Context, q question) (allowed bool, err er
 		return false, nil
 	case err != nil:
 		return false, err
-	case status != http.StatusOK:
+	case status/100 != 2:
 		return false, unexpected(status)
 	case json.Unmarshal(answer, &decision) != nil || decision.Allow == nil:
 		return false, errors.New(`its answer is neither {"allow":true} nor {"allow":false}`)
