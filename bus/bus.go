@@ -2,8 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -11,23 +9,10 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/store"
 )
-
-// ErrUnavailable is wrapped by every error that a later attempt may not meet.
-// Whether a write took effect is then unknown.
-var ErrUnavailable = errors.New("the message bus is unavailable")
-
-func unavailable(cause error) error {
-	if cause == nil || errors.Is(cause, ErrUnavailable) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
-}
-
-var errDisconnected = unavailable(errors.New("not connected to NATS"))
 
 // Handler is told about the cluster, on the receiver.
 type Handler struct {
@@ -42,10 +27,11 @@ type Handler struct {
 
 // Bus is one node's connection to the others and to the store.
 type Bus struct {
+	storeOwner
 	opts      Options
 	log       *slog.Logger
 	id        NodeID
-	subjects  subjects
+	subjects  store.Subjects
 	ackPrefix string
 	handler   Handler
 
@@ -56,7 +42,6 @@ type Bus struct {
 
 	// Reads have their own connection, so that a large one delays no live message.
 	live, reads *nats.Conn
-	js          jetstream.JetStream
 	connected   atomic.Bool // live's state, readable without nats.go's lock
 	reconnects  atomic.Uint64
 	dialError   atomic.Pointer[error]
@@ -64,9 +49,8 @@ type Bus struct {
 
 	sender
 	receiver
-	acks      ackTable
 	peers     peerTable
-	store     store
+	store     *store.Store
 	unstored  flow.Gate
 	ctx       context.Context // ends with Close
 	cancel    context.CancelFunc
@@ -77,19 +61,23 @@ type Bus struct {
 // Open starts the embedded server or reaches the external one. Then come
 // [Bus.Start] and [Bus.Prepare], and in any case [Bus.Close].
 func Open(opts Options) (_ *Bus, err error) {
-	b := &Bus{opts: opts, log: opts.Logger, id: NodeID(rand.Uint64()), subjects: subjects(opts.Namespace)}
+	b := &Bus{opts: opts, log: opts.Logger, id: NodeID(rand.Uint64()), subjects: store.Subjects(opts.Namespace)}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
-	b.ackPrefix, b.sender, b.receiver = b.subjects.acks(b.id), newSender(), newReceiver()
-	b.unstored.Limit, b.acks.gate.Limit = maxInFlight, maxInFlight
-	b.acks.pending = map[uint64]pendingAck{}
+	b.ackPrefix, b.sender, b.receiver = b.subjects.Acks(uint64(b.id)), newSender(), newReceiver()
+	b.unstored.Limit = store.MaxInFlight
 	b.peers.nodes, b.peers.questions = map[NodeID]*peer{}, map[uint64]*asked{}
-	b.store.damaged, b.broken = make(chan struct{}, 1), make(chan error, 1)
+	b.broken = make(chan error, 1)
 	defer func() {
 		if err != nil {
 			b.Close()
 		}
 	}()
 	external := opts.External.URL != ""
+	b.store = store.New(store.Config{
+		Namespace: opts.Namespace, External: external, Clustered: opts.Cluster.Listen != "", ServerName: b.serverName(),
+		Replicas: opts.Replicas, History: opts.History, Jobs: opts.Jobs, MaxData: opts.MaxData, Logger: opts.Logger,
+	})
+	b.storeOwner = store.Own(b.store)
 	if !external || opts.NodeName == "" {
 		if b.dir, err = openDataDir(opts); err != nil {
 			return nil, err
@@ -120,10 +108,18 @@ func (b *Bus) Start(h Handler) {
 // ctx ends, because a new cluster has no store until all its nodes are there.
 // An error that does not wrap [ErrUnavailable] will not go away by waiting.
 func (b *Bus) Prepare(ctx context.Context) error {
-	if err := b.prepareStore(ctx); err != nil {
+	rewound := b.embedded != nil && b.dir.record.Rewound
+	if err := b.store.Prepare(ctx, rewound); err != nil {
 		return err
 	}
-	b.running.Go(b.keepStore)
+	if rewound {
+		b.log.Warn("the data directory was copied, or its machine stopped without warning; earlier cursors will not resume")
+		b.dir.record.Rewound = false
+		if err := b.dir.save(); err != nil {
+			return err
+		}
+	}
+	b.running.Go(func() { b.store.Maintain(b.ctx) })
 	return b.greet(ctx)
 }
 
@@ -156,8 +152,8 @@ func (b *Bus) Status() Status {
 	defer b.peers.mu.Unlock()
 	connected := b.connected.Load()
 	return Status{
-		Connected: connected, StoreUp: connected && b.store.up.Load(), Peers: len(b.peers.nodes),
-		InFlight: b.unstored.Used() + b.acks.gate.Used(), Reconnects: b.reconnects.Load(), Misses: b.misses.Load(),
+		Connected: connected, StoreUp: connected && b.store.Up(), Peers: len(b.peers.nodes),
+		InFlight: b.unstored.Used() + b.store.Writes().Used(), Reconnects: b.reconnects.Load(), Misses: b.misses.Load(),
 	}
 }
 

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -33,15 +34,16 @@ func (b *Bus) connect() (err error) {
 		return err
 	}
 	// Each direct get has a queue, which by default would take 512 KiB.
-	if b.reads, err = b.dial("reads", func(conn net.Conn) net.Conn { return conn }, nats.SyncQueueLen(2*pageMessages)); err != nil {
+	if b.reads, err = b.dial("reads", func(conn net.Conn) net.Conn { return conn }, nats.SyncQueueLen(2*store.MaxBatch)); err != nil {
 		return err
 	}
-	if b.js, err = jetstream.New(b.reads); err != nil {
+	link := store.Link{Requests: b.reads, Publish: b.publishMsg, Connected: b.connected.Load, AckPrefix: b.ackPrefix}
+	if err = b.store.Attach(link); err != nil {
 		return err
 	}
 	return errors.Join(
-		b.listen(b.subjects.everyNode(), b.takeNote),
-		b.listen(b.subjects.node(b.id), b.takeNote),
+		b.listen(b.subjects.EveryNode(), b.takeNote),
+		b.listen(b.subjects.Node(uint64(b.id)), b.takeNote),
 		b.listen(b.ackPrefix+"*", nil),
 	)
 }
@@ -88,7 +90,7 @@ func (b *Bus) dial(role string, wrap func(net.Conn) net.Conn, extra ...nats.Opti
 
 // serverName is for messages, so it leaves out the URLs' credentials.
 func (b *Bus) serverName() string {
-	if b.embedded != nil {
+	if b.opts.External.URL == "" {
 		return "the embedded NATS server"
 	}
 	hosts := strings.Split(b.opts.External.URL, ",")
@@ -104,7 +106,7 @@ func (b *Bus) checkServer() error {
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < 2 || major == 2 && minor < 11 {
 		return fmt.Errorf("%s is version %s, and Roomcast needs 2.11 or later", b.serverName(), version)
 	}
-	if needed := int64(max(b.opts.MaxData+payloadOverhead, minPayload)); b.live.MaxPayload() < needed {
+	if needed := int64(max(b.opts.MaxData+store.PayloadOverhead, minPayload)); b.live.MaxPayload() < needed {
 		return fmt.Errorf("%s has a max_payload of %d bytes, and with this --max-message Roomcast needs %d", b.serverName(), b.live.MaxPayload(), needed)
 	}
 	return nil
@@ -154,7 +156,7 @@ func (c brittleConn) Write(p []byte) (int, error) {
 func (b *Bus) disconnected(cause error) {
 	b.connected.Store(false)
 	b.log.Warn("lost the link to NATS; reconnecting", "cause", cause)
-	b.acks.fail(errDisconnected, time.Time{})
+	b.store.LinkLost()
 }
 
 func (b *Bus) reconnected(conn *nats.Conn) {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
+
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 // dataFormat versions the data directory's layout and nodeRecord.
@@ -82,16 +84,12 @@ func (d *dataDir) load() error {
 	// A field that a newer format has changed must not hide the format's number.
 	err = json.Unmarshal(text, &d.record)
 	if d.record.Format > dataFormat {
-		return newerFormat(d.record.Format, dataFormat)
+		return store.NewerFormat(d.record.Format, dataFormat)
 	}
 	if err != nil {
 		return fmt.Errorf("node.json is damaged: %w", err)
 	}
 	return nil
-}
-
-func newerFormat(found, known int) error {
-	return fmt.Errorf("it has format %d, from a newer gateway, and this one reads up to format %d; nothing was changed", found, known)
 }
 
 // adopt checks that opts suit what is stored, and records this run.

@@ -1,6 +1,6 @@
-// Package bus is everything that Roomcast does with NATS: the embedded server,
-// the subjects, what nodes tell and ask each other, and the JetStream store
-// that holds history, bans and undelivered webhooks.
+// Package bus is a node's link to NATS: the embedded server, the subscriptions,
+// and what nodes tell and ask each other. It also gives access to the JetStream
+// store that holds history, bans and undelivered webhooks.
 //
 // Methods that take a context wait, and are not for loops. All others only
 // queue work for the sender goroutine, which alone may block on the

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
-	// payloadOverhead is the most that an envelope and headers add to a message's data.
-	payloadOverhead = 4 << 10
 	// embeddedStartTime allows for the recovery of a large store.
 	embeddedStartTime = 5 * time.Minute
 )
@@ -27,7 +27,7 @@ func (b *Bus) startEmbedded() error {
 		ServerName: b.opts.NodeName,
 		NoSigs:     true,
 		DontListen: true,
-		MaxPayload: int32(max(b.opts.MaxData+payloadOverhead, server.MAX_PAYLOAD_SIZE)),
+		MaxPayload: int32(max(b.opts.MaxData+store.PayloadOverhead, server.MAX_PAYLOAD_SIZE)),
 		JetStream:  true,
 		StoreDir:   b.dir.path,
 		SyncAlways: b.opts.History.Sync,

@@ -1,9 +1,6 @@
 package bus
 
-import (
-	"log/slog"
-	"time"
-)
+import "log/slog"
 
 // Options configures [Open].
 type Options struct {
@@ -49,15 +46,4 @@ type Cluster struct {
 	Advertise string
 	// Secret authenticates and encrypts the routes.
 	Secret string
-}
-
-// History sizes the store of messages.
-type History struct {
-	// Size is how many messages each room keeps. Zero stores nothing.
-	Size int
-	TTL  time.Duration
-	// MaxBytes is shared equally by the [Shards].
-	MaxBytes int64
-	// Sync has the embedded server reach the disk before it acknowledges.
-	Sync bool
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -83,12 +84,12 @@ func (b *Bus) sendBeat(kind byte) bool {
 	t := &b.peers
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.left || t.beat == 0 && kind != kindGreeting {
+	if t.left || t.beat == 0 && kind != store.KindGreeting {
 		return false
 	}
 	t.beat++
-	t.left = kind == kindGoodbye
-	b.publishLater(b.subjects.everyNode(), record{kind: kind, numbers: [3]uint64{uint64(b.id), t.beat}, text: b.opts.NodeName}.encode())
+	t.left = kind == store.KindGoodbye
+	b.publishLater(b.subjects.EveryNode(), store.Record{Kind: kind, Numbers: [3]uint64{uint64(b.id), t.beat}, Text: b.opts.NodeName}.Encode())
 	return true
 }
 
@@ -96,14 +97,14 @@ func (b *Bus) greet(ctx context.Context) error {
 	if b.alone {
 		return nil
 	}
-	b.sendBeat(kindGreeting)
+	b.sendBeat(store.KindGreeting)
 	b.running.Go(func() {
 		for flow.Sleep(b.ctx, beatInterval) {
-			b.sendBeat(kindBeat)
+			b.sendBeat(store.KindBeat)
 		}
 	})
 	if !flow.Sleep(ctx, greetingTime) {
-		return unavailable(ctx.Err())
+		return store.Unavailable(ctx.Err())
 	}
 	b.peers.mu.Lock()
 	defer b.peers.mu.Unlock()
@@ -114,7 +115,7 @@ func (b *Bus) greet(ctx context.Context) error {
 }
 
 func (b *Bus) sayGoodbye() {
-	if !b.sendBeat(kindGoodbye) {
+	if !b.sendBeat(store.KindGoodbye) {
 		return
 	}
 	sent := make(chan struct{})
@@ -129,27 +130,27 @@ func (b *Bus) sayGoodbye() {
 
 // takeNote handles what nodes send each other.
 func (b *Bus) takeNote(msg *nats.Msg) error {
-	r, err := decodeRecord(msg.Data)
+	r, err := store.DecodeRecord(msg.Data)
 	if err != nil {
 		return err
 	}
-	switch from := NodeID(r.numbers[0]); r.kind {
-	case kindBeat, kindGreeting, kindGoodbye:
+	switch from := NodeID(r.Numbers[0]); r.Kind {
+	case store.KindBeat, store.KindGreeting, store.KindGoodbye:
 		b.takeBeat(from, r)
-	case kindQuestion:
+	case store.KindQuestion:
 		b.answer(from, r)
-	case kindAnswer:
+	case store.KindAnswer:
 		b.takeAnswer(from, r)
 	}
 	return nil
 }
 
-func (b *Bus) takeBeat(from NodeID, r record) {
-	t, number := &b.peers, r.numbers[1]
+func (b *Bus) takeBeat(from NodeID, r store.Record) {
+	t, number := &b.peers, r.Numbers[1]
 	t.mu.Lock()
 	p := t.nodes[from]
 	if p == nil {
-		p = &peer{name: r.text}
+		p = &peer{name: r.Text}
 		t.nodes[from] = p
 		b.log.Info("a node is on the bus", "node", p.name)
 		if p.name == b.opts.NodeName {
@@ -160,10 +161,10 @@ func (b *Bus) takeBeat(from NodeID, r record) {
 	missed := number != p.beat+1 || p.unsynced
 	p.beat, p.heardAt, p.unsynced = number, time.Now(), false
 	t.mu.Unlock()
-	switch r.kind {
-	case kindGreeting:
-		b.sendBeat(kindBeat)
-	case kindGoodbye:
+	switch r.Kind {
+	case store.KindGreeting:
+		b.sendBeat(store.KindBeat)
+	case store.KindGoodbye:
 		b.forget(from, true)
 	}
 	if missed {
@@ -174,7 +175,7 @@ func (b *Bus) takeBeat(from NodeID, r record) {
 // expirePeers runs on the receiver, so that a backlog there cannot pass for
 // others' silence. Nor does silence mean anything while our own link is down.
 func (b *Bus) expirePeers() {
-	b.acks.fail(errAckTimeout, time.Now())
+	b.store.ExpireWrites()
 	if !b.connected.Load() {
 		return
 	}
@@ -216,7 +217,7 @@ func (b *Bus) forget(id NodeID, saidGoodbye bool) {
 	if saidGoodbye {
 		b.log.Info("a node has shut down", "node", name)
 		for _, q := range awaiting {
-			b.settle(q, id)
+			b.stopAwaiting(q, id)
 		}
 	} else {
 		b.log.Warn("a node has fallen silent", "node", name)

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -53,9 +55,9 @@ func (b *Bus) Ask(question Question) {
 	t.questions[q.number] = q
 	if len(q.silent) > 0 {
 		// Even a node in doubt should act on it, if it can.
-		b.publishLater(b.subjects.everyNode(), record{kind: kindQuestion, numbers: [3]uint64{uint64(b.id), q.number}, text: q.Topic, body: q.Body}.encode())
+		b.publishLater(b.subjects.EveryNode(), store.Record{Kind: store.KindQuestion, Numbers: [3]uint64{uint64(b.id), q.number}, Text: q.Topic, Body: q.Body}.Encode())
 	}
-	giveUp := func() { b.tasks.Put(func() { b.conclude(q) }) }
+	giveUp := func() { b.tasks.Put(func() { b.finishQuestion(q) }) }
 	if len(q.awaited) == 0 {
 		giveUp()
 	} else {
@@ -63,29 +65,29 @@ func (b *Bus) Ask(question Question) {
 	}
 }
 
-func (b *Bus) answer(asker NodeID, question record) {
+func (b *Bus) answer(asker NodeID, question store.Record) {
 	reply := func(answer []byte) {
-		numbers := [3]uint64{uint64(b.id), question.numbers[1], uint64(len(answer))}
+		numbers := [3]uint64{uint64(b.id), question.Numbers[1], uint64(len(answer))}
 		// One call sends all parts, so that nothing this node says later comes between them.
 		b.outbound.Put(func() {
 			for more := true; more; more = len(answer) > 0 {
 				part := answer[:min(len(answer), answerPart)]
 				answer = answer[len(part):]
-				_ = b.live.Publish(b.subjects.node(asker), record{kind: kindAnswer, numbers: numbers, body: part}.encode())
+				_ = b.live.Publish(b.subjects.Node(uint64(asker)), store.Record{Kind: store.KindAnswer, Numbers: numbers, Body: part}.Encode())
 			}
 		})
 	}
-	if question.text == "" {
+	if question.Text == "" {
 		reply(nil)
 	} else {
-		b.handler.Answer(question.text, question.body, reply)
+		b.handler.Answer(question.Text, question.Body, reply)
 	}
 }
 
 // takeAnswer never completes an answer of which a part was lost.
-func (b *Bus) takeAnswer(from NodeID, part record) {
+func (b *Bus) takeAnswer(from NodeID, part store.Record) {
 	b.peers.mu.Lock()
-	q := b.peers.questions[part.numbers[1]]
+	q := b.peers.questions[part.Numbers[1]]
 	b.peers.mu.Unlock()
 	if q == nil {
 		return
@@ -94,18 +96,18 @@ func (b *Bus) takeAnswer(from NodeID, part record) {
 	if !awaited {
 		return
 	}
-	answer = append(answer, part.body...)
-	if q.awaited[from] = answer; uint64(len(answer)) != part.numbers[2] {
+	answer = append(answer, part.Body...)
+	if q.awaited[from] = answer; uint64(len(answer)) != part.Numbers[2] {
 		return
 	}
 	if q.Each != nil {
 		q.Each(from, q.silent[from], answer)
 	}
-	b.settle(q, from)
+	b.stopAwaiting(q, from)
 }
 
-// settle notes that a node has answered or need not.
-func (b *Bus) settle(q *asked, node NodeID) {
+// stopAwaiting notes that a node has answered or need not.
+func (b *Bus) stopAwaiting(q *asked, node NodeID) {
 	name, open := q.silent[node]
 	if !open {
 		return
@@ -118,11 +120,11 @@ func (b *Bus) settle(q *asked, node NodeID) {
 		return other == name
 	})
 	if len(q.awaited) == 0 {
-		b.conclude(q)
+		b.finishQuestion(q)
 	}
 }
 
-func (b *Bus) conclude(q *asked) {
+func (b *Bus) finishQuestion(q *asked) {
 	t := &b.peers
 	t.mu.Lock()
 	open := t.questions[q.number] != nil

@@ -3,16 +3,15 @@ package bus
 import (
 	"net"
 	"runtime/debug"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -54,10 +53,9 @@ type Subscription struct {
 // that other nodes broadcast. It may wait, which holds back the whole bus. The
 // subscription is certain to hold after a [Bus.Sync]. A room has one at a time.
 func (b *Bus) Subscribe(room string, receive func(Message)) *Subscription {
-	return b.subscribe(b.subjects.room(room), func(msg *nats.Msg) error {
-		m, err := decodeMessage(msg.Data)
+	return b.subscribe(b.subjects.Room(room), func(msg *nats.Msg) error {
+		m, err := store.DecodeLive(msg)
 		if err == nil {
-			m.Seq, m.Prev = headerNumber(msg, jetstream.SequenceHeader), headerNumber(msg, jetstream.LastSequenceHeader)
 			receive(m)
 		}
 		return err
@@ -66,10 +64,10 @@ func (b *Bus) Subscribe(room string, receive func(Message)) *Subscription {
 
 // SubscribePresence has receive called with other nodes' [Bus.Announce].
 func (b *Bus) SubscribePresence(room string, receive func(from NodeID, change []byte)) *Subscription {
-	return b.subscribe(b.subjects.presence(room), func(msg *nats.Msg) error {
-		r, err := decodeRecord(msg.Data)
-		if from := NodeID(r.numbers[0]); err == nil && b.peers.knows(from) {
-			receive(from, r.body)
+	return b.subscribe(b.subjects.Presence(room), func(msg *nats.Msg) error {
+		r, err := store.DecodeRecord(msg.Data)
+		if from := NodeID(r.Numbers[0]); err == nil && b.peers.knows(from) {
+			receive(from, r.Body)
 		}
 		return err
 	})
@@ -77,16 +75,7 @@ func (b *Bus) SubscribePresence(room string, receive func(from NodeID, change []
 
 // Announce tells the nodes that follow a room's presence of a change.
 func (b *Bus) Announce(room string, change []byte) {
-	b.publishLater(b.subjects.presence(room), record{kind: kindPresence, numbers: [3]uint64{uint64(b.id)}, body: change}.encode())
-}
-
-func headerNumber(msg *nats.Msg, name string) uint64 {
-	text := msg.Header.Get(name)
-	if text == "" {
-		return 0
-	}
-	n, _ := strconv.ParseUint(text, 10, 64)
-	return n
+	b.publishLater(b.subjects.Presence(room), store.Record{Kind: store.KindPresence, Numbers: [3]uint64{uint64(b.id)}, Body: change}.Encode())
 }
 
 func (b *Bus) subscribe(subject string, take func(*nats.Msg) error) *Subscription {
@@ -126,7 +115,7 @@ func (b *Bus) receive() {
 	handle := func(msg *nats.Msg) {
 		defer b.contain()
 		if number, isAck := strings.CutPrefix(msg.Subject, b.ackPrefix); isAck {
-			b.acks.settle(number, msg)
+			b.store.ApplyAck(number, msg)
 		} else {
 			b.route(msg)
 		}

@@ -3,15 +3,10 @@ package bus
 import (
 	"errors"
 
-	"github.com/roomcast/roomcast/internal/flow"
-)
+	"github.com/nats-io/nats.go"
 
-const (
-	// maxInFlight bounds what has been published and not yet confirmed, once for
-	// stored messages and once for others. Each is charged its size and
-	// messageCharge, which allows about 8,000 small ones.
-	maxInFlight   = 16 << 20
-	messageCharge = 2 << 10
+	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 // sender makes every call that takes the live connection's lock, which nats.go
@@ -47,6 +42,14 @@ func (b *Bus) publishLater(subject string, payload []byte) {
 	b.outbound.Put(func() { _ = b.live.Publish(subject, payload) })
 }
 
+func (b *Bus) publishMsg(msg *nats.Msg, failed func(error)) {
+	b.outbound.Put(func() {
+		if err := b.live.PublishMsg(msg); err != nil {
+			failed(err)
+		}
+	})
+}
+
 // Alone reports whether this is the only node that can ever be on the bus.
 // Nothing need then be sent but what is to be stored.
 func (b *Bus) Alone() bool { return b.alone }
@@ -56,13 +59,13 @@ func (b *Bus) Alone() bool { return b.alone }
 // has the message. It copies m.Data. Callers hold back while [Bus.Full].
 func (b *Bus) Broadcast(room string, m Message, done func(error)) error {
 	if !b.connected.Load() {
-		return errDisconnected
+		return store.ErrDisconnected
 	}
-	subject, payload := b.subjects.room(room), m.encode()
-	charge := len(payload) + messageCharge
+	subject, payload := b.subjects.Room(room), store.EncodeMessage(m)
+	charge := len(payload) + store.MessageCharge
 	finish := func(err error) {
 		b.unstored.Done(charge)
-		done(unavailable(err))
+		done(store.Unavailable(err))
 	}
 	b.unstored.Add(charge)
 	b.outbound.Put(func() {
@@ -85,7 +88,7 @@ func (b *Bus) WhenOpen(stored bool, proceed func()) { b.gate(stored).WhenOpen(pr
 
 func (b *Bus) gate(stored bool) *flow.Gate {
 	if stored {
-		return &b.acks.gate
+		return b.store.Writes()
 	}
 	return &b.unstored
 }
@@ -104,7 +107,7 @@ var errLinkBroke = errors.New("the link to NATS broke")
 
 func (b *Bus) confirm() {
 	b.unconfirmed.Serve(b.ctx.Done(), func(batch []confirmation) {
-		err := errDisconnected
+		err := store.ErrDisconnected
 		if b.connected.Load() {
 			err = b.live.FlushTimeout(linkTimeout)
 		}
@@ -119,7 +122,7 @@ func (b *Bus) confirm() {
 			case c.sent != nil:
 				c.sent(outcome)
 			case outcome != nil:
-				b.tasks.Put(func() { c.synced(nil, unavailable(outcome)) })
+				b.tasks.Put(func() { c.synced(nil, store.Unavailable(outcome)) })
 			default:
 				syncs = append(syncs, c)
 			}

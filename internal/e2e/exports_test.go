@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"go/importer"
@@ -9,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,14 +22,26 @@ var writeExports = flag.Bool("write-exports", false, "have TestExports rewrite i
 
 const exportsFile = "testdata/exports.txt"
 
-// Every exported name is a promise, so none comes or goes by accident.
+// Every exported name is a promise, so none comes or goes by accident. An alias
+// promises the exported fields and methods of the type behind it.
 func TestExports(t *testing.T) {
 	t.Parallel()
 	var exports []string
+	publicName := map[string]string{} // of each internal type that has an alias
 	for _, pkg := range publicPackages(t) {
 		for _, name := range pkg.Scope().Names() {
-			exports = append(exports, declarations(pkg.Scope().Lookup(name))...)
+			object := pkg.Scope().Lookup(name)
+			if alias, ok := object.(*types.TypeName); ok && alias.IsAlias() && alias.Exported() {
+				target := types.Unalias(alias.Type()).(*types.Named).Obj()
+				publicName[target.Pkg().Path()+"."+target.Name()] = pkg.Name() + "." + name
+				object = target
+			}
+			exports = append(exports, declarations(object)...)
 		}
+	}
+	internalType := regexp.MustCompile(`[\w./-]+/internal/[\w/]+\.\w+`)
+	for i, line := range exports {
+		exports[i] = internalType.ReplaceAllStringFunc(line, func(name string) string { return cmp.Or(publicName[name], name) })
 	}
 	if *writeExports {
 		testkit.Check(t, os.WriteFile(exportsFile, []byte(strings.Join(exports, "\n")+"\n"), 0o644))

@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"testing"
@@ -23,9 +23,9 @@ func TestMayHaveDropped(t *testing.T) {
 		{"some are gone", 0, 5000, &fill{Position{7, 4990}, 1002, largest}, true},
 		{"seen in another epoch", 0, 5000, &fill{Position{8, 4990}, 1, largest}, true},
 	} {
-		b := &Bus{opts: Options{MaxData: largest - payloadOverhead, History: History{TTL: time.Hour, MaxBytes: 100 * largest * Shards}}}
-		b.store.shards[Shard("r")].fill.Store(c.seen)
-		if got := b.MayHaveDropped("r", c.age, Position{7, 1000}, c.newest); got != c.want {
+		s := &Store{config: Config{MaxData: largest - PayloadOverhead, History: History{TTL: time.Hour, MaxBytes: 100 * largest * Shards}}}
+		s.shards[Shard("r")].fill.Store(c.seen)
+		if got := s.MayHaveDropped("r", c.age, Position{7, 1000}, c.newest); got != c.want {
 			t.Errorf("%s: got %v", c.name, got)
 		}
 	}

@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"context"
@@ -33,7 +33,7 @@ type Excerpt struct {
 }
 
 // Excerpt includes all that was acknowledged before the call.
-func (b *Bus) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err error) {
+func (s *Store) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err error) {
 	size := 0
 	take := func(m Message) bool {
 		size += len(m.Data) + 2*len(m.User) + q.Overhead
@@ -42,7 +42,7 @@ func (b *Bus) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err
 		}
 		return !e.More
 	}
-	end, held, err := b.extent(ctx, room)
+	end, held, err := s.extent(ctx, room)
 	if e.Epoch = end.Epoch; err != nil {
 		return e, err
 	}
@@ -50,12 +50,12 @@ func (b *Bus) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err
 		if q.Seq != 0 {
 			end.Seq = min(end.Seq, q.Seq-1)
 		}
-		err = b.walkBack(ctx, room, end, held, q.Limit+1, take)
+		err = s.walkBack(ctx, room, end, held, q.Limit+1, take)
 		slices.Reverse(e.Messages)
 		return e, err
 	}
 	for after := q.Seq; after < end.Seq && !e.More; {
-		page, err := b.readUpTo(ctx, room, after, end, q.Limit+1)
+		page, err := s.readUpTo(ctx, room, after, end, q.Limit+1)
 		if err != nil {
 			return e, err
 		}
@@ -75,12 +75,12 @@ func (b *Bus) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err
 }
 
 // Rewind returns the position just before a room's newest count messages.
-func (b *Bus) Rewind(ctx context.Context, room string, count int) (Position, error) {
-	start, held, err := b.extent(ctx, room)
+func (s *Store) Rewind(ctx context.Context, room string, count int) (Position, error) {
+	start, held, err := s.extent(ctx, room)
 	if err != nil {
 		return start, err
 	}
-	err = b.walkBack(ctx, room, start, held, count, func(m Message) bool {
+	err = s.walkBack(ctx, room, start, held, count, func(m Message) bool {
 		start.Seq = m.Seq - 1
 		count--
 		return count > 0
@@ -89,9 +89,9 @@ func (b *Bus) Rewind(ctx context.Context, room string, count int) (Position, err
 }
 
 // extent returns the end of a room's shard, and how many messages the room has.
-func (b *Bus) extent(ctx context.Context, room string) (end Position, held int, err error) {
-	subject := b.subjects.stored(room)
-	info, err := untilFresh(ctx, func() (*jetstream.StreamInfo, error) { return b.shardInfo(ctx, Shard(room), subject) })
+func (s *Store) extent(ctx context.Context, room string) (end Position, held int, err error) {
+	subject := s.subjects.stored(room)
+	info, err := untilFresh(ctx, func() (*jetstream.StreamInfo, error) { return s.shardInfo(ctx, Shard(room), subject) })
 	if err != nil {
 		return end, 0, err
 	}
@@ -100,19 +100,19 @@ func (b *Bus) extent(ctx context.Context, room string) (end Position, held int, 
 
 // walkBack visits messages from end to the oldest, until visit returns false.
 // The store only reads forwards, so each step guesses where to start.
-func (b *Bus) walkBack(ctx context.Context, room string, end Position, held, wanted int, visit func(Message) bool) error {
+func (s *Store) walkBack(ctx context.Context, room string, end Position, held, wanted int, visit func(Message) bool) error {
 	step := min(wanted, backStep)
 	for held > 0 && end.Seq > 0 {
 		var start uint64
 		var err error
 		if held > 2*step {
-			if start, err = b.seek(ctx, room, end.Seq, uint64(step)); err != nil {
+			if start, err = s.seek(ctx, room, end.Seq, uint64(step)); err != nil {
 				return err
 			}
 		}
 		var messages []Message
 		for after := start; after < end.Seq; {
-			page, err := b.readUpTo(ctx, room, after, end, 2*step)
+			page, err := s.readUpTo(ctx, room, after, end, 2*step)
 			if err != nil {
 				return err
 			}
@@ -134,10 +134,10 @@ func (b *Bus) walkBack(ctx context.Context, room string, end Position, held, wan
 // seek bisects for a place that has between count and twice as many of the
 // room's messages after it, up to end. The store counts what follows a place.
 // Writes and stale replicas can mislead it, which costs time and nothing else.
-func (b *Bus) seek(ctx context.Context, room string, end, count uint64) (uint64, error) {
+func (s *Store) seek(ctx context.Context, room string, end, count uint64) (uint64, error) {
 	following := func(after uint64) (uint64, error) {
 		found, err := untilFresh(ctx, func() (batch, error) {
-			return b.directGet(ctx, b.subjects.shardStream(Shard(room)), getRequest{Seq: after + 1, NextFor: b.subjects.stored(room), Batch: 1})
+			return s.directGet(ctx, s.subjects.shardStream(Shard(room)), getRequest{Seq: after + 1, NextFor: s.subjects.stored(room), Batch: 1})
 		})
 		return found.pending + uint64(len(found.messages)), err
 	}

@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"compress/gzip"
@@ -28,7 +28,7 @@ type backupLine struct {
 	Value []byte `json:"value"`
 }
 
-// Errors of [Bus.Restore].
+// Errors of [Store.Restore].
 var (
 	ErrBadBackup = errors.New("the backup cannot be read")
 	ErrNotEmpty  = errors.New("the store already has history; a backup is restored into an empty one")
@@ -37,19 +37,19 @@ var (
 // Backup writes all history and bans. It runs beside publishing, and has all
 // that was acknowledged before the call and is still there when its turn comes.
 // If it fails, what it wrote is not a valid backup.
-func (b *Bus) Backup(ctx context.Context, w io.Writer) error {
+func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 	compressed := gzip.NewWriter(w)
 	lines := json.NewEncoder(compressed)
 	failure := lines.Encode(backupHeader{backupFormat})
-	_, err := b.Changes(ctx, Bans, Position{}, func() {}, func(e Entry) {
+	_, err := s.Changes(ctx, Bans, Position{}, func() {}, func(e Entry) {
 		if len(e.Value) > 0 && failure == nil {
 			failure = lines.Encode(backupLine{Key: e.Key, Value: e.Value})
 		}
 	})
 	err = errors.Join(failure, err)
-	for shard := 0; shard < Shards && b.opts.History.Size > 0 && err == nil; shard++ {
-		_, err = b.scan(ctx, b.subjects.shardStream(shard), Position{}, func() {}, func(m stored) error {
-			if strings.HasPrefix(m.Subject, b.subjects.pins(shard)) {
+	for shard := 0; shard < Shards && s.config.History.Size > 0 && err == nil; shard++ {
+		_, err = s.scan(ctx, s.subjects.shardStream(shard), Position{}, func() {}, func(m stored) error {
+			if strings.HasPrefix(m.Subject, s.subjects.checkpoints(shard)) {
 				return nil
 			}
 			room, err := untoken(m.Subject)
@@ -62,19 +62,19 @@ func (b *Bus) Backup(ctx context.Context, w io.Writer) error {
 	return compressed.Close()
 }
 
-// Restored counts what [Bus.Restore] brought back.
+// Restored counts what [Store.Restore] brought back.
 type Restored struct {
 	Messages, Bans int
 }
 
 // Restore reads a backup through, and only then stores it, without the messages
 // that are older than the history's TTL.
-func (b *Bus) Restore(ctx context.Context, backup io.ReadSeeker) (restored Restored, err error) {
+func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Restored, err error) {
 	err = readBackup(backup, func(line backupLine, m Message) error {
 		switch {
-		case line.Room != "" && b.opts.History.Size == 0:
+		case line.Room != "" && s.config.History.Size == 0:
 			return errors.New("it has history, which is turned off here")
-		case len(m.Data) > b.opts.MaxData:
+		case len(m.Data) > s.config.MaxData:
 			return fmt.Errorf("room %q has a message of %d bytes, which is more than --max-message", line.Room, len(m.Data))
 		}
 		return nil
@@ -82,8 +82,8 @@ func (b *Bus) Restore(ctx context.Context, backup io.ReadSeeker) (restored Resto
 	if err != nil {
 		return restored, fmt.Errorf("%w: %w", ErrBadBackup, err)
 	}
-	for shard := 0; shard < Shards && b.opts.History.Size > 0; shard++ {
-		switch m, err := b.leaderGet(ctx, b.subjects.shardStream(shard), getRequest{Seq: 1, NextFor: b.subjects.shard(shard) + "*"}); {
+	for shard := 0; shard < Shards && s.config.History.Size > 0; shard++ {
+		switch m, err := s.leaderGet(ctx, s.subjects.shardStream(shard), getRequest{Seq: 1, NextFor: s.subjects.shard(shard) + "*"}); {
 		case err != nil:
 			return restored, err
 		case m.Seq != 0:
@@ -93,14 +93,14 @@ func (b *Bus) Restore(ctx context.Context, backup io.ReadSeeker) (restored Resto
 	var writes sync.WaitGroup
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	cutoff := time.Now().Add(-b.opts.History.TTL).UnixMilli()
+	cutoff := time.Now().Add(-s.config.History.TTL).UnixMilli()
 	err = readBackup(backup, func(line backupLine, m Message) error {
 		if line.Room == "" {
 			restored.Bans++
-			_, err := b.Put(ctx, Bans, line.Key, line.Value, 0)
+			_, err := s.Put(ctx, Bans, line.Key, line.Value, 0)
 			return err
 		}
-		if b.acks.gate.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < cutoff {
+		if s.acks.gate.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < cutoff {
 			return context.Cause(ctx)
 		}
 		restored.Messages++
@@ -111,7 +111,7 @@ func (b *Bus) Restore(ctx context.Context, backup io.ReadSeeker) (restored Resto
 			}
 			writes.Done()
 		}
-		if err := b.Append(line.Room, m, "", finish); err != nil {
+		if err := s.Append(line.Room, m, "", finish); err != nil {
 			finish(Position{}, err)
 		}
 		return nil
@@ -137,7 +137,7 @@ func readBackup(backup io.ReadSeeker, visit func(backupLine, Message) error) err
 	case err != nil:
 		return err
 	case header.Format > backupFormat:
-		return newerFormat(header.Format, backupFormat)
+		return NewerFormat(header.Format, backupFormat)
 	case header.Format < 1:
 		return errors.New("it has no header")
 	}

@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"context"
@@ -31,72 +31,72 @@ type Survey struct {
 
 // Survey finds out which of a shard's rooms have moved past their watermarks.
 // It is how a lost message is found when no later one comes to reveal the hole.
-func (b *Bus) Survey(ctx context.Context, shard int, rooms []Watermark) (Survey, error) {
+func (s *Store) Survey(ctx context.Context, shard int, rooms []Watermark) (Survey, error) {
 	for _, w := range rooms {
-		b.store.shards[shard].saw(w.Position)
+		s.shards[shard].saw(w.Position)
 	}
-	return untilFresh(ctx, func() (Survey, error) { return b.surveyOnce(ctx, shard, rooms) })
+	return untilFresh(ctx, func() (Survey, error) { return s.surveyOnce(ctx, shard, rooms) })
 }
 
-func (b *Bus) surveyOnce(ctx context.Context, shard int, rooms []Watermark) (s Survey, err error) {
-	info, err := b.shardInfo(ctx, shard, "")
+func (s *Store) surveyOnce(ctx context.Context, shard int, rooms []Watermark) (survey Survey, err error) {
+	info, err := s.shardInfo(ctx, shard, "")
 	if err != nil {
-		return s, err
+		return survey, err
 	}
-	s = Survey{End: Position{epochOf(info), info.State.LastSeq}, Unsettled: map[string]uint64{}}
-	rooms = slices.DeleteFunc(slices.Clone(rooms), func(w Watermark) bool { return w.Epoch != s.End.Epoch || w.Seq >= s.End.Seq })
+	survey = Survey{End: Position{epochOf(info), info.State.LastSeq}, Unsettled: map[string]uint64{}}
+	rooms = slices.DeleteFunc(slices.Clone(rooms), func(w Watermark) bool { return w.Epoch != survey.End.Epoch || w.Seq >= survey.End.Seq })
 	if len(rooms) == 0 {
-		return s, nil
+		return survey, nil
 	}
 	for some := range slices.Chunk(rooms, surveyRooms) {
-		if err := b.findHeads(ctx, shard, some, &s); err != nil {
-			return s, err
+		if err := s.findHeads(ctx, shard, some, &survey); err != nil {
+			return survey, err
 		}
 	}
-	if info, err = b.shardInfo(ctx, shard, ""); err != nil {
-		return s, err
+	if info, err = s.shardInfo(ctx, shard, ""); err != nil {
+		return survey, err
 	}
-	if epochOf(info) != s.End.Epoch {
-		return s, errStale
+	if epochOf(info) != survey.End.Epoch {
+		return survey, errStale
 	}
 	for _, w := range rooms {
-		if _, found := s.Unsettled[w.Room]; !found && info.State.FirstSeq > w.Seq+1 {
-			s.Unsettled[w.Room] = s.End.Seq // its newest may have expired unseen
+		if _, found := survey.Unsettled[w.Room]; !found && info.State.FirstSeq > w.Seq+1 {
+			survey.Unsettled[w.Room] = survey.End.Seq // its newest may have expired unseen
 		}
 	}
-	return s, nil
+	return survey, nil
 }
 
-func (b *Bus) findHeads(ctx context.Context, shard int, rooms []Watermark, s *Survey) error {
-	request := getRequest{Seq: s.End.Seq, MaxBytes: surveyBytes}
+func (s *Store) findHeads(ctx context.Context, shard int, rooms []Watermark, survey *Survey) error {
+	request := getRequest{Seq: survey.End.Seq, MaxBytes: surveyBytes}
 	bySubject := make(map[string]Watermark, len(rooms))
 	for _, w := range rooms {
-		subject := b.subjects.stored(w.Room)
+		subject := s.subjects.stored(w.Room)
 		bySubject[subject] = w
 		request.Seq, request.MultiLast = min(request.Seq, w.Seq+1), append(request.MultiLast, subject)
 	}
 	// A replica only says how far it has got if some subject matches.
-	if pin := b.store.shards[shard].pin.Load(); pin != nil {
-		request.MultiLast = append(request.MultiLast, pin.subject)
+	if latest := s.shards[shard].checkpoint.Load(); latest != nil {
+		request.MultiLast = append(request.MultiLast, latest.subject)
 	}
-	heads, err := b.directGet(ctx, b.subjects.shardStream(shard), request)
+	heads, err := s.directGet(ctx, s.subjects.shardStream(shard), request)
 	if err == nil && heads.upTo == 0 {
-		err = b.pin(ctx, shard, rand.Text())
+		err = s.writeCheckpoint(ctx, shard, rand.Text())
 	}
 	if err != nil {
 		return err
 	}
-	if heads.upTo < s.End.Seq {
+	if heads.upTo < survey.End.Seq {
 		return errStale
 	}
 	if heads.pending > 0 {
 		for _, w := range rooms {
-			s.Unsettled[w.Room] = s.End.Seq
+			survey.Unsettled[w.Room] = survey.End.Seq
 		}
 	}
 	for _, head := range heads.messages {
 		if w, asked := bySubject[head.Subject]; asked && head.Seq > w.Seq {
-			s.Unsettled[w.Room] = head.Seq
+			survey.Unsettled[w.Room] = head.Seq
 		}
 	}
 	return nil
@@ -105,9 +105,9 @@ func (b *Bus) findHeads(ctx context.Context, shard int, rooms []Watermark, s *Su
 // MayHaveDropped reports whether a message of a room's shard that was stored
 // less than age ago, between after and newest, can be gone for its age or for
 // the shard's bytes.
-func (b *Bus) MayHaveDropped(room string, age time.Duration, after Position, newest uint64) bool {
-	h := b.opts.History
-	limit, largest := uint64(h.MaxBytes/Shards), uint64(b.opts.MaxData+payloadOverhead)
+func (s *Store) MayHaveDropped(room string, age time.Duration, after Position, newest uint64) bool {
+	h := s.config.History
+	limit, largest := uint64(h.MaxBytes/Shards), uint64(s.config.MaxData+PayloadOverhead)
 	if age >= h.TTL/2 {
 		return true
 	}
@@ -115,7 +115,7 @@ func (b *Bus) MayHaveDropped(room string, age time.Duration, after Position, new
 		return false
 	}
 	// Many have come between, which is harmless if the shard has had room for all.
-	seen := b.store.shards[Shard(room)].fill.Load()
+	seen := s.shards[Shard(room)].fill.Load()
 	return seen == nil || seen.end.Epoch != after.Epoch || seen.first > after.Seq+1 ||
 		seen.bytes+(max(newest, seen.end.Seq)-seen.end.Seq)*largest >= limit
 }

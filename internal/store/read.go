@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"cmp"
@@ -22,30 +22,30 @@ type Page struct {
 }
 
 // errReplaced says that a position is of another epoch than its shard's.
-var errReplaced = unavailable(errors.New("the room's history has just been replaced"))
+var errReplaced = Unavailable(errors.New("the room's history has just been replaced"))
 
 // Read returns the page that follows after, and reaches as far toward upTo as
 // fits. The store must have reached upTo already.
-func (b *Bus) Read(ctx context.Context, room string, after uint64, upTo Position) (Page, error) {
-	return b.readUpTo(ctx, room, after, upTo, pageMessages)
+func (s *Store) Read(ctx context.Context, room string, after uint64, upTo Position) (Page, error) {
+	return s.readUpTo(ctx, room, after, upTo, pageMessages)
 }
 
-func (b *Bus) readUpTo(ctx context.Context, room string, after uint64, upTo Position, limit int) (Page, error) {
-	b.store.shards[Shard(room)].saw(upTo)
-	return untilFresh(ctx, func() (Page, error) { return b.readOnce(ctx, room, after, upTo, min(limit, pageMessages)) })
+func (s *Store) readUpTo(ctx context.Context, room string, after uint64, upTo Position, limit int) (Page, error) {
+	s.shards[Shard(room)].saw(upTo)
+	return untilFresh(ctx, func() (Page, error) { return s.readOnce(ctx, room, after, upTo, min(limit, pageMessages)) })
 }
 
-func (b *Bus) leaderNext(ctx context.Context, room string, after uint64) (stored, error) {
-	return b.leaderGet(ctx, b.subjects.shardStream(Shard(room)), getRequest{Seq: after + 1, NextFor: b.subjects.stored(room)})
+func (s *Store) leaderNext(ctx context.Context, room string, after uint64) (stored, error) {
+	return s.leaderGet(ctx, s.subjects.shardStream(Shard(room)), getRequest{Seq: after + 1, NextFor: s.subjects.stored(room)})
 }
 
 // fetch returns a room's messages from after to through. It never takes "no
 // more messages" for an answer, since a replica that is behind says so too, and
 // even a leader, for a moment after it was deposed. Only a survey's reply says
 // how far its sender has got.
-func (b *Bus) fetch(ctx context.Context, room string, after, upTo uint64, limit int) (messages []stored, through uint64, err error) {
+func (s *Store) fetch(ctx context.Context, room string, after, upTo uint64, limit int) (messages []stored, through uint64, err error) {
 	shard := Shard(room)
-	found, err := b.directGet(ctx, b.subjects.shardStream(shard), getRequest{Seq: after + 1, NextFor: b.subjects.stored(room), Batch: limit, MaxBytes: pageBytes})
+	found, err := s.directGet(ctx, s.subjects.shardStream(shard), getRequest{Seq: after + 1, NextFor: s.subjects.stored(room), Batch: limit, MaxBytes: pageBytes})
 	if messages, through = found.messages, after; len(messages) > 0 {
 		through = messages[len(messages)-1].Seq
 	}
@@ -53,10 +53,10 @@ func (b *Bus) fetch(ctx context.Context, room string, after, upTo uint64, limit 
 		return messages, through, err
 	}
 	rest := Survey{End: Position{Seq: upTo}, Unsettled: map[string]uint64{}}
-	if err = b.findHeads(ctx, shard, []Watermark{{room, Position{Seq: through}}}, &rest); err != nil || len(rest.Unsettled) == 0 {
+	if err = s.findHeads(ctx, shard, []Watermark{{room, Position{Seq: through}}}, &rest); err != nil || len(rest.Unsettled) == 0 {
 		return messages, upTo, err
 	}
-	switch next, err := b.leaderNext(ctx, room, through); {
+	switch next, err := s.leaderNext(ctx, room, through); {
 	case err != nil:
 		return nil, 0, err
 	case next.Seq == 0:
@@ -68,21 +68,21 @@ func (b *Bus) fetch(ctx context.Context, room string, after, upTo uint64, limit 
 	}
 }
 
-func (b *Bus) readOnce(ctx context.Context, room string, after uint64, upTo Position, limit int) (page Page, err error) {
-	subject := b.subjects.stored(room)
-	messages, through, unfetched := b.fetch(ctx, room, after, upTo.Seq, limit)
+func (s *Store) readOnce(ctx context.Context, room string, after uint64, upTo Position, limit int) (page Page, err error) {
+	subject := s.subjects.stored(room)
+	messages, through, unfetched := s.fetch(ctx, room, after, upTo.Seq, limit)
 
 	// The evidence comes after the messages, and the oldest message last. A room
 	// only ever loses its oldest messages, so what is still there at the end was
 	// there throughout.
-	info, err := b.shardInfo(ctx, Shard(room), subject)
+	info, err := s.shardInfo(ctx, Shard(room), subject)
 	if err == nil && epochOf(info) != upTo.Epoch {
 		err = errReplaced
 	}
 	if err = cmp.Or(err, unfetched); err != nil {
 		return page, err
 	}
-	oldest, err := b.leaderNext(ctx, room, 0)
+	oldest, err := s.leaderNext(ctx, room, 0)
 	if err != nil {
 		return page, err
 	}
@@ -100,7 +100,7 @@ func (b *Bus) readOnce(ctx context.Context, room string, after uint64, upTo Posi
 	// A replica expires messages by its own clock, so its first must be the leader's.
 	first := oldest
 	if oldest.Seq != 0 && oldest.Seq <= after && len(messages) > 0 && info.Config.Replicas > 1 {
-		if first, err = b.leaderNext(ctx, room, after); err != nil {
+		if first, err = s.leaderNext(ctx, room, after); err != nil {
 			return page, err
 		}
 		if first.Seq == 0 {

@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"math/rand/v2"
@@ -16,7 +16,7 @@ type modelShard struct {
 
 type modelMessage struct {
 	seq    uint64
-	room   int // -1 for a pin
+	room   int // -1 for a checkpoint
 	marker bool
 }
 

@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 
 // errStale says that a replica disagreed with the leader, or that the stream
 // changed between two looks at it.
-var errStale = unavailable(errors.New("a replica is behind"))
+var errStale = Unavailable(errors.New("a replica is behind"))
 
 // untilFresh repeats attempt while it meets errStale.
 func untilFresh[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
@@ -41,39 +41,39 @@ type getRequest struct {
 }
 
 // call makes one request to the JetStream API.
-func (b *Bus) call(ctx context.Context, subject string, request, response any) error {
+func (s *Store) call(ctx context.Context, subject string, request, response any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
-	reply, err := b.reads.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+subject, body)
+	reply, err := s.link.Requests.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+subject, body)
 	if err != nil {
-		return unavailable(err)
+		return Unavailable(err)
 	}
 	var outcome struct {
 		Error *jetstream.APIError `json:"error"`
 	}
 	if err := errors.Join(json.Unmarshal(reply.Data, &outcome), json.Unmarshal(reply.Data, response)); err != nil || outcome.Error == nil {
-		return unavailable(err)
+		return Unavailable(err)
 	}
 	if outcome.Error.ErrorCode == jetstream.JSErrCodeStreamNotFound {
 		for shard := range Shards {
-			b.store.shards[shard].pin.Store(nil)
+			s.shards[shard].checkpoint.Store(nil)
 		}
-		flow.Signal(b.store.damaged)
+		flow.Signal(s.damaged)
 	}
-	return unavailable(outcome.Error)
+	return Unavailable(outcome.Error)
 }
 
 // streamInfo also counts the messages on a subject, if it is given one.
-func (b *Bus) streamInfo(ctx context.Context, stream, subject string) (*jetstream.StreamInfo, error) {
+func (s *Store) streamInfo(ctx context.Context, stream, subject string) (*jetstream.StreamInfo, error) {
 	request := struct {
 		Filter string `json:"subjects_filter,omitempty"`
 	}{subject}
 	info := new(jetstream.StreamInfo)
-	if err := b.call(ctx, "STREAM.INFO."+stream, request, info); err != nil {
+	if err := s.call(ctx, "STREAM.INFO."+stream, request, info); err != nil {
 		return nil, err
 	}
 	// When a stream has no leader, any replica answers with what it has.
@@ -90,11 +90,11 @@ type stored struct {
 	Data    []byte `json:"data"`
 }
 
-func (b *Bus) leaderGet(ctx context.Context, stream string, request getRequest) (stored, error) {
+func (s *Store) leaderGet(ctx context.Context, stream string, request getRequest) (stored, error) {
 	var response struct {
 		Message stored `json:"message"`
 	}
-	err := b.call(ctx, "STREAM.MSG.GET."+stream, request, &response)
+	err := s.call(ctx, "STREAM.MSG.GET."+stream, request, &response)
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeMessageNotFound {
 		err = nil
 	}
@@ -108,19 +108,19 @@ type batch struct {
 	upTo     uint64 // for MultiLast, the replica's last sequence number; zero if no subject matched
 }
 
-func (b *Bus) directGet(ctx context.Context, stream string, request getRequest) (result batch, err error) {
+func (s *Store) directGet(ctx context.Context, stream string, request getRequest) (result batch, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	body, err := json.Marshal(request)
 	if err != nil {
 		return result, err
 	}
-	replies, err := b.reads.SubscribeSync(b.reads.NewInbox())
+	replies, err := s.link.Requests.SubscribeSync(s.link.Requests.NewInbox())
 	if err != nil {
-		return result, unavailable(err)
+		return result, Unavailable(err)
 	}
 	defer func() { _ = replies.Unsubscribe() }()
-	err = b.reads.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+stream, replies.Subject, body)
+	err = s.link.Requests.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+stream, replies.Subject, body)
 	for previous := uint64(0); err == nil; {
 		var reply *nats.Msg
 		if reply, err = replies.NextMsgWithContext(ctx); err != nil {
@@ -142,15 +142,15 @@ func (b *Bus) directGet(ctx context.Context, stream string, request getRequest) 
 			result.messages = append(result.messages, stored{reply.Header.Get(jetstream.SubjectHeader), previous, reply.Data})
 		}
 	}
-	return result, unavailable(err)
+	return result, Unavailable(err)
 }
 
-func (b *Bus) writeAndWait(ctx context.Context, msg *nats.Msg) (seq uint64, err error) {
+func (s *Store) writeAndWait(ctx context.Context, msg *nats.Msg) (seq uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()
-	reply, err := b.reads.RequestMsgWithContext(ctx, msg)
+	reply, err := s.link.Requests.RequestMsgWithContext(ctx, msg)
 	if err != nil {
-		return 0, unavailable(err)
+		return 0, Unavailable(err)
 	}
 	return parseAck(reply.Data)
 }
@@ -158,8 +158,8 @@ func (b *Bus) writeAndWait(ctx context.Context, msg *nats.Msg) (seq uint64, err 
 // scan visits a stream's messages that follow after, up to the stream's
 // present end or beyond, and returns how far it got. If the stream's epoch is
 // not after's, or its only copy has lost its end, it calls restart and visits all.
-func (b *Bus) scan(ctx context.Context, stream string, after Position, restart func(), visit func(stored) error) (Position, error) {
-	info, err := b.streamInfo(ctx, stream, "")
+func (s *Store) scan(ctx context.Context, stream string, after Position, restart func(), visit func(stored) error) (Position, error) {
+	info, err := s.streamInfo(ctx, stream, "")
 	if err != nil {
 		return after, err
 	}
@@ -171,13 +171,13 @@ func (b *Bus) scan(ctx context.Context, stream string, after Position, restart f
 	for after.Seq < info.State.LastSeq {
 		next := getRequest{Seq: after.Seq + 1, NextFor: ">"}
 		found, err := untilFresh(ctx, func() (batch, error) {
-			return b.directGet(ctx, stream, getRequest{Seq: next.Seq, NextFor: next.NextFor, Batch: pageMessages, MaxBytes: pageBytes})
+			return s.directGet(ctx, stream, getRequest{Seq: next.Seq, NextFor: next.NextFor, Batch: pageMessages, MaxBytes: pageBytes})
 		})
 		if err != nil {
 			return after, err
 		}
 		if len(found.messages) == 0 {
-			m, err := b.leaderGet(ctx, stream, next)
+			m, err := s.leaderGet(ctx, stream, next)
 			if err != nil {
 				return after, err
 			}

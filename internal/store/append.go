@@ -1,11 +1,10 @@
-package bus
+package store
 
 import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -20,13 +19,6 @@ import (
 // ackTimeout is how long the store has to acknowledge a write.
 const ackTimeout = 5 * time.Second
 
-var (
-	errAckTimeout = unavailable(errors.New("the store did not answer in time"))
-	errNoStore    = unavailable(errors.New("the store is not running, or has no leader"))
-	// ErrFull is wrapped by the error of a write that a table or the job queue has no room for.
-	ErrFull = errors.New("the store is full")
-)
-
 // Position is a place in a stream. Sequence numbers compare only within one
 // epoch, which changes whenever they might be reused or judged differently.
 type Position struct {
@@ -37,17 +29,17 @@ type Position struct {
 // node too. Within the window for keys, a key that the room has seen stores
 // nothing and gets the first position again. If Append returns no error, done
 // is called within six seconds. It copies m.Data. Writes are pipelined; callers
-// hold back while [Bus.Full].
-func (b *Bus) Append(room string, m Message, key string, done func(Position, error)) error {
-	msg := &nats.Msg{Subject: b.subjects.stored(room), Data: m.encode()}
+// hold back while [Store.Writes] is full.
+func (s *Store) Append(room string, m Message, key string, done func(Position, error)) error {
+	msg := &nats.Msg{Subject: s.subjects.stored(room), Data: EncodeMessage(m)}
 	switch {
 	case m.Purge:
 		msg.Header = nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 	case key != "":
 		msg.Header = idHeader(room + "\x00" + key)
 	}
-	shard := &b.store.shards[Shard(room)]
-	return b.write(msg, func(seq uint64, err error) { done(Position{shard.reached().Epoch, seq}, err) })
+	shard := &s.shards[Shard(room)]
+	return s.write(msg, func(seq uint64, err error) { done(Position{shard.reached().Epoch, seq}, err) })
 }
 
 // idHeader makes a write idempotent. Hashing keeps users' text out of headers,
@@ -72,31 +64,37 @@ type pendingAck struct {
 	done   func(seq uint64, err error)
 }
 
-func (b *Bus) write(msg *nats.Msg, done func(seq uint64, err error)) error {
-	if !b.connected.Load() {
-		return errDisconnected
+func (s *Store) write(msg *nats.Msg, done func(seq uint64, err error)) error {
+	if !s.link.Connected() {
+		return ErrDisconnected
 	}
-	t, charge := &b.acks, len(msg.Data)+messageCharge
+	t, charge := &s.acks, len(msg.Data)+MessageCharge
 	t.gate.Add(charge)
 	t.mu.Lock()
 	t.last++
 	number := t.last
 	t.pending[number] = pendingAck{due: time.Now().Add(ackTimeout), charge: charge, done: done}
 	t.mu.Unlock()
-	msg.Reply = b.ackPrefix + strconv.FormatUint(number, 36)
-	b.outbound.Put(func() {
-		if err := b.live.PublishMsg(msg); err != nil {
-			t.finish(number, 0, unavailable(err))
-		}
-	})
+	msg.Reply = s.link.AckPrefix + strconv.FormatUint(number, 36)
+	s.link.Publish(msg, func(err error) { t.finish(number, 0, Unavailable(err)) })
 	return nil
 }
 
-func (t *ackTable) settle(numberText string, reply *nats.Msg) {
+// ApplyAck finishes a write. numberText is what follows [Link.AckPrefix] in the reply's subject.
+func (s *Store) ApplyAck(numberText string, reply *nats.Msg) {
 	number, _ := strconv.ParseUint(numberText, 36, 64)
 	seq, err := parseAck(reply.Data)
-	t.finish(number, seq, err)
+	s.acks.finish(number, seq, err)
 }
+
+// ExpireWrites fails the writes that have waited too long for their answer.
+func (s *Store) ExpireWrites() { s.acks.fail(errAckTimeout, time.Now()) }
+
+// LinkLost fails the writes under way, whose answers cannot arrive any more.
+func (s *Store) LinkLost() { s.acks.fail(ErrDisconnected, time.Time{}) }
+
+// Writes counts the writes that await their answer. Callers hold back while it is full.
+func (s *Store) Writes() *flow.Gate { return &s.acks.gate }
 
 // storeFailed is JetStream's code for a write that its stream refused.
 const storeFailed jetstream.ErrorCode = 10077
@@ -117,11 +115,11 @@ func parseAck(reply []byte) (seq uint64, err error) {
 	}
 	switch err := json.Unmarshal(reply, &ack); {
 	case err != nil:
-		return 0, unavailable(err)
+		return 0, Unavailable(err)
 	case ack.Error != nil && ack.Error.ErrorCode == storeFailed && ack.Error.Description == "maximum bytes exceeded":
-		return 0, unavailable(ErrFull)
+		return 0, Unavailable(ErrFull)
 	case ack.Error != nil:
-		return 0, unavailable(fmt.Errorf("the store refused the write: %s", ack.Error.Description))
+		return 0, Unavailable(fmt.Errorf("the store refused the write: %s", ack.Error.Description))
 	case ack.Seq == 0:
 		return 0, errNoStore
 	}

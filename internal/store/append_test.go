@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"errors"

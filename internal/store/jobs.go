@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"context"
@@ -20,24 +20,24 @@ const (
 	jobLease = 15 * time.Second
 )
 
-func (b *Bus) jobConfig() jetstream.StreamConfig {
+func (s *Store) jobConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: b.subjects.jobStream(), Subjects: []string{b.subjects.jobs()},
+		Name: s.subjects.jobStream(), Subjects: []string{s.subjects.jobs()},
 		Retention: jetstream.WorkQueuePolicy, MaxBytes: maxJobBytes, Discard: jetstream.DiscardNew,
 		Duplicates: maxKeyWindow,
 	}
 }
 
-// Enqueue stores a job for some node's [Bus.Work]. Within two minutes, the same
-// id stores nothing more. It calls back as [Bus.Append] does.
-func (b *Bus) Enqueue(id string, job []byte, done func(error)) error {
-	msg := &nats.Msg{Subject: b.subjects.jobs(), Header: idHeader(id), Data: record{kind: kindEntry, body: job}.encode()}
-	return b.write(msg, func(_ uint64, err error) { done(err) })
+// Enqueue stores a job for some node's [Store.Work]. Within two minutes, the same
+// id stores nothing more. It calls back as [Store.Append] does.
+func (s *Store) Enqueue(id string, job []byte, done func(error)) error {
+	msg := &nats.Msg{Subject: s.subjects.jobs(), Header: idHeader(id), Data: Record{Kind: KindEntry, Body: job}.Encode()}
+	return s.write(msg, func(_ uint64, err error) { done(err) })
 }
 
 // Backlog counts the jobs that are not finished.
-func (b *Bus) Backlog(ctx context.Context) (uint64, error) {
-	info, err := b.streamInfo(ctx, b.subjects.jobStream(), "")
+func (s *Store) Backlog(ctx context.Context) (uint64, error) {
+	info, err := s.streamInfo(ctx, s.subjects.jobStream(), "")
 	if err != nil {
 		return 0, err
 	}
@@ -47,30 +47,30 @@ func (b *Bus) Backlog(ctx context.Context) (uint64, error) {
 // Work runs jobs, several at once, until ctx ends. Each is run at least once
 // somewhere. run may take five seconds, and returns when to try again, or zero
 // if the job is finished. The first attempt is 1.
-func (b *Bus) Work(ctx context.Context, atOnce int, run func(job []byte, attempt int) (retryIn time.Duration)) {
+func (s *Store) Work(ctx context.Context, atOnce int, run func(job []byte, attempt int) (retryIn time.Duration)) {
 	slots := make(chan struct{}, atOnce)
 	var running sync.WaitGroup
 	defer running.Wait()
 	for ctx.Err() == nil {
-		err := b.pullJobs(ctx, atOnce, func(msg jetstream.Msg) {
+		err := s.pullJobs(ctx, atOnce, func(msg jetstream.Msg) {
 			slots <- struct{}{}
 			running.Go(func() {
 				defer func() { <-slots }()
-				b.runJob(msg, run)
+				s.runJob(msg, run)
 			})
 		})
 		if ctx.Err() == nil {
-			b.log.Debug("waiting for the job queue", "cause", err)
+			s.log.Debug("waiting for the job queue", "cause", err)
 			flow.Sleep(ctx, time.Second)
 		}
 	}
 }
 
 // pullJobs returns when the consumer has to be set up again.
-func (b *Bus) pullJobs(ctx context.Context, atOnce int, start func(jetstream.Msg)) error {
+func (s *Store) pullJobs(ctx context.Context, atOnce int, start func(jetstream.Msg)) error {
 	setup, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
-	consumer, err := b.js.CreateOrUpdateConsumer(setup, b.subjects.jobStream(), jetstream.ConsumerConfig{
+	consumer, err := s.js.CreateOrUpdateConsumer(setup, s.subjects.jobStream(), jetstream.ConsumerConfig{
 		Durable: "workers", AckWait: jobLease, MaxAckPending: maxOpenJobs,
 	})
 	if err != nil {
@@ -91,11 +91,11 @@ func (b *Bus) pullJobs(ctx context.Context, atOnce int, start func(jetstream.Msg
 }
 
 // runJob leaves a lost acknowledgement to the lease.
-func (b *Bus) runJob(msg jetstream.Msg, run func(job []byte, attempt int) time.Duration) {
+func (s *Store) runJob(msg jetstream.Msg, run func(job []byte, attempt int) time.Duration) {
 	retryIn := time.Minute // for a job that only a newer node can read
 	meta, err := msg.Metadata()
-	if r, bad := decodeRecord(msg.Data()); err == nil && bad == nil {
-		retryIn = run(r.body, int(meta.NumDelivered))
+	if r, bad := DecodeRecord(msg.Data()); err == nil && bad == nil {
+		retryIn = run(r.Body, int(meta.NumDelivered))
 	}
 	if retryIn > 0 {
 		_ = msg.NakWithDelay(retryIn)

@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"cmp"
@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -31,61 +30,56 @@ const (
 	probeInterval  = 2 * time.Second
 )
 
-// store is what this node knows of the streams.
-type store struct {
-	shards  [Shards]shardState
-	up      atomic.Bool
-	damaged chan struct{} // a stream has vanished
-}
-
-// KeyWindow returns how long [Bus.Append] remembers a key.
+// KeyWindow returns how long [Store.Append] remembers a key.
 func (h History) KeyWindow() time.Duration { return min(maxKeyWindow, h.TTL) }
 
-func (b *Bus) shardConfig(shard int) jetstream.StreamConfig {
-	h, prefix := b.opts.History, b.subjects.shard(shard)
+func (s *Store) shardConfig(shard int) jetstream.StreamConfig {
+	h, prefix := s.config.History, s.subjects.shard(shard)
 	return jetstream.StreamConfig{
-		Name: b.subjects.shardStream(shard), Subjects: []string{prefix + ">"},
+		Name: s.subjects.shardStream(shard), Subjects: []string{prefix + ">"},
 		// The extra message proves that nothing before the others is missing.
 		MaxMsgsPerSubject: int64(h.Size) + 1,
 		MaxAge:            h.TTL, MaxBytes: h.MaxBytes / Shards,
 		Duplicates:  h.KeyWindow(),
 		AllowDirect: true, AllowRollup: true,
-		RePublish: &jetstream.RePublish{Source: prefix + "*", Destination: b.subjects.room("") + "{{wildcard(1)}}"},
+		RePublish: &jetstream.RePublish{Source: prefix + "*", Destination: s.subjects.Room("") + "{{wildcard(1)}}"},
 	}
 }
 
-func (b *Bus) streamConfigs() (configs []jetstream.StreamConfig) {
-	configs = append(configs, b.tableConfig(Bans))
-	if b.opts.Jobs {
-		configs = append(configs, b.tableConfig(Announced), b.jobConfig())
+func (s *Store) streamConfigs() (configs []jetstream.StreamConfig) {
+	configs = append(configs, s.tableConfig(Bans))
+	if s.config.Jobs {
+		configs = append(configs, s.tableConfig(Announced), s.jobConfig())
 	}
-	if b.opts.History.Size > 0 {
+	if s.config.History.Size > 0 {
 		for shard := range Shards {
-			configs = append(configs, b.shardConfig(shard))
+			configs = append(configs, s.shardConfig(shard))
 		}
 	}
 	return configs
 }
 
-func (b *Bus) prepareStore(ctx context.Context) error {
+// Prepare makes the streams or updates their limits. It keeps trying until ctx
+// ends. With rewound, cursors from before no longer resume.
+func (s *Store) Prepare(ctx context.Context, rewound bool) error {
 	// A cluster that is electing leaders answers nothing at all, so the first attempts are short.
 	patience := requestTimeout / 4
 	for logged := time.Now(); ; patience = min(patience*5/4, 2*requestTimeout) {
-		err := b.ensureStreams(ctx, true, patience)
+		err := s.ensureStreams(ctx, true, rewound, patience)
 		if !errors.Is(err, ErrUnavailable) || !flow.Sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
 		if time.Since(logged) > 10*time.Second {
 			logged = time.Now()
-			b.log.Warn("waiting for the store; a new cluster needs as many nodes as replicas, and a running one most of them", "cause", err)
+			s.log.Warn("waiting for the store; a new cluster needs as many nodes as replicas, and a running one most of them", "cause", err)
 		}
 	}
 }
 
 // ensureStreams makes the streams that are missing. With update, it also gives
 // the others this node's limits. patience bounds each request.
-func (b *Bus) ensureStreams(ctx context.Context, update bool, patience time.Duration) error {
-	configs := b.streamConfigs()
+func (s *Store) ensureStreams(ctx context.Context, update, rewound bool, patience time.Duration) error {
+	configs := s.streamConfigs()
 	found := make([]*jetstream.StreamConfig, len(configs))
 	each := func(step func(ctx context.Context, i int) error) error {
 		steps, ctx := errgroup.WithContext(ctx)
@@ -93,35 +87,29 @@ func (b *Bus) ensureStreams(ctx context.Context, update bool, patience time.Dura
 			steps.Go(func() error {
 				ctx, cancel := context.WithTimeout(ctx, patience)
 				defer cancel()
-				return b.explain(step(ctx, i))
+				return s.explain(step(ctx, i))
 			})
 		}
 		return steps.Wait()
 	}
 	// All are looked at before any is touched, since one may have a newer format.
 	err := each(func(ctx context.Context, i int) (err error) {
-		found[i], err = b.findStream(ctx, configs[i].Name)
+		found[i], err = s.findStream(ctx, configs[i].Name)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	rewound := update && b.embedded != nil && b.dir.record.Rewound
 	err = each(func(ctx context.Context, i int) error {
 		if found[i] != nil && !update {
 			return nil
 		}
-		return b.applyConfig(ctx, configs[i], found[i], rewound)
+		return s.applyConfig(ctx, configs[i], found[i], rewound)
 	})
-	if err == nil && rewound {
-		b.log.Warn("the data directory was copied, or its machine stopped without warning; earlier cursors will not resume")
-		b.dir.record.Rewound = false
-		err = b.dir.save()
-	}
 	if err == nil {
-		err = b.pinShards(ctx)
+		err = s.checkpointShards(ctx)
 	}
-	b.store.up.Store(err == nil)
+	s.up.Store(err == nil)
 	return err
 }
 
@@ -129,19 +117,19 @@ func (b *Bus) ensureStreams(ctx context.Context, update bool, patience time.Dura
 type errUnsuitable struct{ error }
 
 // explain tells errors that waiting may cure from those that it cannot.
-func (b *Bus) explain(err error) error {
+func (s *Store) explain(err error) error {
 	refusal, refused := errors.AsType[*jetstream.APIError](err)
-	enabled, _ := b.live.ConnectedServerJetStream()
-	noAPI := errors.Is(err, nats.ErrNoResponders) && b.live.IsConnected() && !enabled
+	enabled, _ := s.link.Requests.ConnectedServerJetStream()
+	noAPI := errors.Is(err, nats.ErrNoResponders) && s.link.Requests.IsConnected() && !enabled
 	switch _, unsuitable := errors.AsType[errUnsuitable](err); {
 	case err == nil || unsuitable:
 		return err
-	case b.embedded == nil && (noAPI || errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)):
-		return fmt.Errorf("%s has no JetStream for this account, and Roomcast keeps history and bans there; start it with -js", b.serverName())
-	case refused && b.opts.Cluster.Listen == "" && permanentRefusals[refusal.ErrorCode]:
-		return fmt.Errorf("%s refuses Roomcast's streams: %s (see --history-max-bytes, --replicas and --namespace)", b.serverName(), refusal.Description)
+	case s.config.External && (noAPI || errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)):
+		return fmt.Errorf("%s has no JetStream for this account, and Roomcast keeps history and bans there; start it with -js", s.config.ServerName)
+	case refused && !s.config.Clustered && permanentRefusals[refusal.ErrorCode]:
+		return fmt.Errorf("%s refuses Roomcast's streams: %s (see --history-max-bytes, --replicas and --namespace)", s.config.ServerName, refusal.Description)
 	}
-	return unavailable(err)
+	return Unavailable(err)
 }
 
 var permanentRefusals = map[jetstream.ErrorCode]bool{
@@ -153,8 +141,8 @@ var permanentRefusals = map[jetstream.ErrorCode]bool{
 	10074: true, // replicas without a cluster
 }
 
-func (b *Bus) findStream(ctx context.Context, name string) (*jetstream.StreamConfig, error) {
-	stream, err := b.js.Stream(ctx, name)
+func (s *Store) findStream(ctx context.Context, name string) (*jetstream.StreamConfig, error) {
+	stream, err := s.js.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, nil
 	}
@@ -166,22 +154,22 @@ func (b *Bus) findStream(ctx context.Context, name string) (*jetstream.StreamCon
 	case format == 0:
 		return nil, errUnsuitable{fmt.Errorf("the stream %s is not Roomcast's; choose another --namespace", name)}
 	case format > storeFormat:
-		return nil, errUnsuitable{fmt.Errorf("stream %s: %w", name, newerFormat(format, storeFormat))}
+		return nil, errUnsuitable{fmt.Errorf("stream %s: %w", name, NewerFormat(format, storeFormat))}
 	}
 	return config, nil
 }
 
-func (b *Bus) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, found *jetstream.StreamConfig, rewound bool) error {
+func (s *Store) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, found *jetstream.StreamConfig, rewound bool) error {
 	wanted.Metadata = map[string]string{formatKey: strconv.Itoa(storeFormat)}
 	if found == nil {
-		if wanted.Replicas = b.opts.Replicas; b.opts.Cluster.Listen != "" {
+		if wanted.Replicas = s.config.Replicas; s.config.Clustered {
 			wanted.Replicas = cmp.Or(wanted.Replicas, 3)
 		}
-		_, err := b.js.CreateStream(ctx, wanted)
+		_, err := s.js.CreateStream(ctx, wanted)
 		return err
 	}
 	next := *found
-	next.Replicas = cmp.Or(b.opts.Replicas, found.Replicas)
+	next.Replicas = cmp.Or(s.config.Replicas, found.Replicas)
 	next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, found.MaxMsgsPerSubject)
 	next.MaxAge, next.MaxBytes = wanted.MaxAge, wanted.MaxBytes
 	next.Duplicates = cmp.Or(wanted.Duplicates, found.Duplicates)
@@ -193,40 +181,40 @@ func (b *Bus) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, fo
 		next.MaxAge == found.MaxAge && next.MaxBytes == found.MaxBytes {
 		return nil
 	}
-	_, err := b.js.UpdateStream(ctx, next)
+	_, err := s.js.UpdateStream(ctx, next)
 	return err
 }
 
-// keepStore pins the shards, notices whether the store answers, and makes its
+// Maintain writes checkpoints, notices whether the store answers, and makes its
 // streams again if they have gone, as when NATS restarts on an empty disk.
-func (b *Bus) keepStore() {
+func (s *Store) Maintain(ctx context.Context) {
 	interval := probeInterval
-	if b.opts.History.Size > 0 {
-		interval = min(interval, b.pinInterval())
+	if s.config.History.Size > 0 {
+		interval = min(interval, s.checkpointInterval())
 	}
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		var err error
-		wasUp := b.store.up.Load()
+		wasUp := s.up.Load()
 		select {
-		case <-b.ctx.Done():
+		case <-ctx.Done():
 			return
-		case <-b.store.damaged:
-			err = b.ensureStreams(b.ctx, false, 2*requestTimeout)
-			flow.Sleep(b.ctx, 200*time.Millisecond)
+		case <-s.damaged:
+			err = s.ensureStreams(ctx, false, false, 2*requestTimeout)
+			flow.Sleep(ctx, 200*time.Millisecond)
 		case <-ticker.C:
-			if _, err = b.streamInfo(b.ctx, b.subjects.tableStream(Bans), ""); err == nil {
-				err = b.pinShards(b.ctx)
+			if _, err = s.streamInfo(ctx, s.subjects.tableStream(Bans), ""); err == nil {
+				err = s.checkpointShards(ctx)
 			}
 		}
-		b.store.up.Store(err == nil)
+		s.up.Store(err == nil)
 		switch {
-		case b.ctx.Err() != nil:
+		case ctx.Err() != nil:
 		case err != nil && wasUp:
-			b.log.Error("the store is unavailable", "cause", err)
+			s.log.Error("the store is unavailable", "cause", err)
 		case err == nil && !wasUp:
-			b.log.Info("the store is available again")
+			s.log.Info("the store is available again")
 		}
 	}
 }

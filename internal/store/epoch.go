@@ -1,4 +1,4 @@
-package bus
+package store
 
 import (
 	"context"
@@ -12,9 +12,9 @@ import (
 
 // shardState is what this node remembers of one shard.
 type shardState struct {
-	end  atomic.Pointer[Position] // the furthest that it is known to have been
-	pin  atomic.Pointer[pin]
-	fill atomic.Pointer[fill]
+	end        atomic.Pointer[Position] // the furthest that it is known to have been
+	checkpoint atomic.Pointer[checkpoint]
+	fill       atomic.Pointer[fill]
 }
 
 // fill is what a shard held when it was last asked.
@@ -53,10 +53,10 @@ func epochOf(info *jetstream.StreamInfo) uint64 {
 // shardInfo refuses an answer that is shorter than an earlier one. With
 // replicas, it comes from a leader that has been deposed. Without, the server
 // has lost messages and will reuse their numbers, which calls for a new epoch.
-func (b *Bus) shardInfo(ctx context.Context, shard int, subject string) (*jetstream.StreamInfo, error) {
-	state := &b.store.shards[shard]
+func (s *Store) shardInfo(ctx context.Context, shard int, subject string) (*jetstream.StreamInfo, error) {
+	state := &s.shards[shard]
 	known := state.reached()
-	info, err := b.streamInfo(ctx, b.subjects.shardStream(shard), subject)
+	info, err := s.streamInfo(ctx, s.subjects.shardStream(shard), subject)
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +69,12 @@ func (b *Bus) shardInfo(ctx context.Context, shard int, subject string) (*jetstr
 		return info, nil
 	}
 	if info.Config.Replicas == 1 {
-		b.log.Error("the store has lost messages that it had acknowledged; earlier cursors will not resume", "stream", info.Config.Name)
+		s.log.Error("the store has lost messages that it had acknowledged; earlier cursors will not resume", "stream", info.Config.Name)
 		info.Config.Metadata[generationKey] = rand.Text()
-		if _, err := b.js.UpdateStream(ctx, info.Config); err != nil {
-			return nil, unavailable(err)
+		if _, err := s.js.UpdateStream(ctx, info.Config); err != nil {
+			return nil, Unavailable(err)
 		}
-		state.pin.Store(nil)
+		state.checkpoint.Store(nil)
 	}
 	return nil, errStale
 }

@@ -1,0 +1,32 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrUnavailable is wrapped by every error that a later attempt may not meet.
+	// Whether a write took effect is then unknown.
+	ErrUnavailable = errors.New("the message bus is unavailable")
+	// ErrDisconnected refuses work while the link to NATS is down.
+	ErrDisconnected = Unavailable(errors.New("not connected to NATS"))
+	// ErrFull is wrapped by the error of a write that a table or the job queue has no room for.
+	ErrFull = errors.New("the store is full")
+
+	errAckTimeout = Unavailable(errors.New("the store did not answer in time"))
+	errNoStore    = Unavailable(errors.New("the store is not running, or has no leader"))
+)
+
+// Unavailable wraps cause in [ErrUnavailable], unless it is nil or already wraps it.
+func Unavailable(cause error) error {
+	if cause == nil || errors.Is(cause, ErrUnavailable) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+}
+
+// NewerFormat refuses data that a later release wrote.
+func NewerFormat(found, known int) error {
+	return fmt.Errorf("it has format %d, from a newer gateway, and this one reads up to format %d; nothing was changed", found, known)
+}
