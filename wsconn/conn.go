@@ -6,6 +6,7 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/roomcast/roomcast/internal/wshooks"
 	"github.com/roomcast/roomcast/poller"
 )
 
@@ -101,6 +102,14 @@ func (c *Conn) Close(code Code, reason string) {
 	c.transport.Loop().Post(c.reportClose)
 }
 
+// reject closes the connection for a frame or message that cannot be accepted.
+func (c *Conn) reject(bad *violation) {
+	if handler, explains := c.handler.(wshooks.TooLargeHandler); explains && bad.code == MessageTooBig {
+		handler.OnTooLarge()
+	}
+	c.Close(bad.code, bad.reason)
+}
+
 func (c *Conn) closeAtLimit(cause string, code Code, reason string) {
 	if c.state == open {
 		c.Close(code, reason)
@@ -135,7 +144,7 @@ func (e *events) OnData(p []byte) (consumed int) {
 		}
 		u, size, bad := c.parser.next(p[consumed:], c.settings, c.compresses)
 		if bad != nil {
-			c.Close(bad.code, bad.reason)
+			c.reject(bad)
 		}
 		if size == 0 {
 			if c.due == 0 && (c.parser.partial != nil || consumed < len(p)) {

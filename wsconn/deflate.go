@@ -173,7 +173,7 @@ func (c *Conn) handleCompressed(u unit) int {
 	defer f.release()
 	message, bad := f.inflate(u, c.settings.MaxMessage)
 	if bad != nil {
-		c.Close(bad.code, bad.reason)
+		c.reject(bad)
 	} else {
 		c.handler.OnMessage(Kind(u.opcode), message)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/wshooks"
 	"github.com/roomcast/roomcast/poller"
 )
 
@@ -74,13 +75,24 @@ type Options struct {
 // settings is what all connections of one Accept share. It never changes.
 type settings struct {
 	Options
+	admit       wshooks.Admit
 	pongTimeout time.Duration
 	beatFrame   []byte
 }
 
 // Accept returns the function to give to [poller.Server.Listen].
 func Accept(opts Options) func(*poller.Conn) poller.Handler {
-	s := &settings{Options: opts}
+	return accept(opts, func() error { return nil })
+}
+
+func init() {
+	wshooks.Accept = func(options any, admit wshooks.Admit) func(*poller.Conn) poller.Handler {
+		return accept(options.(Options), admit)
+	}
+}
+
+func accept(opts Options, admit wshooks.Admit) func(*poller.Conn) poller.Handler {
+	s := &settings{Options: opts, admit: admit}
 	if s.CheckOrigin == nil {
 		s.CheckOrigin = SameHost
 	}

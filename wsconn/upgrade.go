@@ -152,6 +152,8 @@ func refusal(status int, cause string) []byte {
 		advice = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
 	case http.StatusMethodNotAllowed:
 		advice = "Allow: GET\r\n"
+	case http.StatusServiceUnavailable:
+		advice = "Retry-After: 1\r\n"
 	}
 	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n%sConnection: close\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\n\r\n%s\n",
 		status, http.StatusText(status), advice, len(cause)+1, cause)
@@ -185,6 +187,10 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 		}
 		return 0
 	}
+	if err := s.admit(); err != nil {
+		c.refuse(http.StatusServiceUnavailable, err.Error())
+		return 0
+	}
 	response, err := o.respond()
 	if err != nil {
 		c.refuse(http.StatusInternalServerError, err.Error())
@@ -215,6 +221,7 @@ var refusalCauses = map[int]string{
 	http.StatusNotFound:                    "not_found",
 	http.StatusUpgradeRequired:             "not_websocket",
 	http.StatusForbidden:                   "origin",
+	http.StatusServiceUnavailable:          "unavailable",
 }
 
 func (c *Conn) refuse(status int, explanation string) {

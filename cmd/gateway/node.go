@@ -24,10 +24,10 @@ import (
 	"github.com/roomcast/roomcast/internal/handoff"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/session"
+	"github.com/roomcast/roomcast/internal/wshooks"
 	"github.com/roomcast/roomcast/poller"
 	"github.com/roomcast/roomcast/rooms"
 	"github.com/roomcast/roomcast/web"
-	"github.com/roomcast/roomcast/wsconn"
 )
 
 const (
@@ -232,7 +232,7 @@ func (n *node) listenForClients() (err error) {
 	if endpoint.TLS, err = n.certificate(n.TLSCert, n.TLSKey); err != nil {
 		return err
 	}
-	if n.publicAddress, err = n.server.Listen(n.Listen, wsconn.Accept(endpoint)); err != nil {
+	if n.publicAddress, err = n.server.Listen(n.Listen, wshooks.Accept(endpoint, n.hub.Admitting)); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	n.onStop(n.stopLoops) // ahead of all that connections use

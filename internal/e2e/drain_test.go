@@ -42,9 +42,7 @@ func TestDrainSpreadsItsCloses(t *testing.T) {
 	}
 	nodes[1].API(http.MethodPost, "/nodes/a/drain", "", nil)
 	equal(t, "readiness", n.Status(n.URL()+"/readyz"), http.StatusServiceUnavailable)
-	newcomer := n.Dial()
-	newcomer.ExpectClose(4000)
-	equal(t, "code", newcomer.Expect("error").Code, "unavailable")
+	expectUnavailable(t, n, "draining")
 	clients[0].ExpectClose(4000)
 	clients[399].OK("ping", nil) // its turn comes seconds later
 	for _, c := range clients {

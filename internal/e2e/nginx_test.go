@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,14 +16,19 @@ import (
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-func TestBehindTheDocumentedNginx(t *testing.T) {
-	t.Parallel()
+// startNginx runs the documented file in front of some nodes. What it returns
+// dials nginx from 127.0.0.77.
+func startNginx(t *testing.T, readTimeout string, nodes ...*Node) (front *Node) {
+	t.Helper()
 	nginx := testkit.NeedProgram(t, "nginx")
-	n := Start(t, "--history-size=0", "--heartbeat=2s", "--trusted-proxies=127.0.0.1")
 	certificate, front := testkit.NewCertificate(t), New(t)
 	site := readPage(t, "docs/deploy/nginx.conf")
+	server, servers := regexp.MustCompile(`server 127\.0\.0\.1:8080.*;`).FindString(site), ""
+	for _, n := range nodes {
+		servers += strings.Replace(server, "127.0.0.1:8080", n.Address, 1)
+	}
 	for documented, here := range map[string]string{
-		"127.0.0.1:8080": n.Address, "listen 443": "listen " + front.Address, "timeout 60s": "timeout 5s",
+		server: servers, "listen 443": "listen " + front.Address, "timeout 60s": "timeout " + readTimeout,
 		"/etc/ssl/push.example.com.crt": certificate.CertFile, "/etc/ssl/push.example.com.key": certificate.KeyFile,
 	} {
 		contains(t, site, documented)
@@ -35,13 +40,20 @@ func TestBehindTheDocumentedNginx(t *testing.T) {
 	}
 	config := File(t, "nginx.conf", fmt.Sprintf("daemon off; master_process off; pid %s/pid; events {} http { access_log off;\n%s}", dir, site))
 	proxy := exec.Command(nginx, "-e", "stderr", "-c", config)
-	proxy.Stderr, proxy.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	proxy.Stderr, proxy.SysProcAttr = t.Output(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	testkit.Check(t, proxy.Start())
 	t.Cleanup(func() { _ = proxy.Process.Kill(); _ = proxy.Wait() })
 
 	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 77)}}
 	front.Secure, front.HTTP.Transport = true, &http.Transport{TLSClientConfig: certificate.Client, DialContext: dialer.DialContext}
 	testkit.Eventually(t, "nginx", func() bool { return front.Status(front.URL()+"/client.js") == http.StatusOK })
+	return front
+}
+
+func TestBehindTheDocumentedNginx(t *testing.T) {
+	t.Parallel()
+	n := Start(t, "--history-size=0", "--heartbeat=2s", "--trusted-proxies=127.0.0.1")
+	front := startNginx(t, "5s", n)
 	c := front.Dial(websocket.DialOptions{HTTPHeader: http.Header{"Origin": {front.URL()}, "X-Forwarded-For": {"192.0.2.1"}}})
 	var listed struct{ Address string }
 	n.API(http.MethodGet, "/connections/"+c.OK("hello", Fields{"token": Token("ada")}).Conn, "", &listed)
@@ -52,4 +64,50 @@ func TestBehindTheDocumentedNginx(t *testing.T) {
 	}
 	n.Publish("r", "1")
 	c.ExpectData("1")
+}
+
+// The node that is out has the fewest connections, so nginx offers it every
+// newcomer first. Each must still get in at its first attempt.
+func TestNginxPassesOverANodeThatIsOut(t *testing.T) {
+	t.Parallel()
+	nodes := StartOn(t, NewNATS(t).Start(), 3, "--history-size=0")
+	a, b, c := nodes[0], nodes[1], nodes[2]
+	front := startNginx(t, "60s", nodes...)
+	clients := map[string][]*Client{}
+	connect := func(count int) {
+		t.Helper()
+		for range count {
+			client := front.Connect("ada")
+			clients[client.Hello.Node] = append(clients[client.Hello.Node], client)
+		}
+	}
+	// The clients of n leave, and come back through nginx.
+	move := func(n *Node, awaitEnd func(*Client)) {
+		t.Helper()
+		moving := clients[n.Name]
+		if len(moving) == 0 {
+			t.Fatalf("nginx gave %s no client", n.Name)
+		}
+		for _, client := range moving {
+			awaitEnd(client)
+			client.Close()
+		}
+		delete(clients, n.Name)
+		connect(len(moving))
+		equal(t, "clients of "+n.Name, len(clients[n.Name]), 0)
+	}
+	drained := func(client *Client) { client.ExpectClose(4000) }
+	connect(30)
+
+	c.API(http.MethodPost, "/nodes/a/drain", "", nil)
+	move(a, drained)
+	b.Kill()
+	move(b, func(client *Client) { client.ExpectClose(-1) }) // without a close frame
+	equal(t, "clients of the last node", len(clients[c.Name]), 30)
+
+	// As in a quick rolling restart, the only ready node is one that nginx has just seen fail.
+	b.Start()
+	c.Signal(syscall.SIGTERM)
+	move(c, drained)
+	equal(t, "clients of the restarted node", len(clients[b.Name]), 30)
 }

@@ -113,7 +113,7 @@ func TestBackupMovesAStandaloneStoreIntoACluster(t *testing.T) {
 	stranger.AwaitLog("certificate")
 	testkit.Eventually(t, "the stranger to listen", func() bool { return stranger.Status(stranger.URL()+"/healthz") == http.StatusOK })
 	equal(t, "the stranger's readiness", stranger.Status(stranger.URL()+"/readyz"), http.StatusServiceUnavailable)
-	stranger.Dial().ExpectClose(4004)
+	expectUnavailable(t, stranger, "waiting for its store")
 	equal(t, "peers", nodes[0].Metric("roomcast_bus_peers"), 2)
 	stranger.Stop()
 }

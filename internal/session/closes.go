@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -84,6 +85,17 @@ func (s *session) end(id requestID, err error) {
 	s.close(e.close, e.Error())
 }
 
+// OnTooLarge makes a session a wshooks.TooLargeHandler. The message has not been
+// read, but one that comes first should be a hello, which only a token makes large.
+func (s *session) OnTooLarge() {
+	if s.client == nil {
+		s.end(noID, ending{wsconn.MessageTooBig, rooms.TooLarge.Errorf(
+			"a hello with its token may have at most %d bytes: put fewer claims in the token, or raise --max-message", s.server.MaxMessage)})
+		return
+	}
+	s.close(wsconn.MessageTooBig, fmt.Sprintf("a message may have at most %d bytes (--max-message), and so may a hello with a new token", s.server.MaxMessage))
+}
+
 func (s *session) close(code wsconn.Code, reason string) {
 	s.closed = true
 	s.conn.Close(code, reason)
@@ -114,7 +126,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	} {
 		m.errors.WithLabelValues(string(code))
 	}
-	for _, cause := range []string{"timeout", "malformed", "too_large", "not_found", "not_websocket", "origin", "tls", "abandoned", "overload"} {
+	for _, cause := range []string{"timeout", "malformed", "too_large", "not_found", "not_websocket", "origin", "tls", "abandoned", "overload", "unavailable"} {
 		m.refusals.WithLabelValues(cause)
 	}
 	for _, cause := range []string{"queue_full", "message_timeout", "ping_timeout", "stalled", "overload"} {

@@ -1,0 +1,22 @@
+// Package wshooks holds what the gateway needs from package wsconn beyond that
+// package's public API.
+package wshooks
+
+import "github.com/roomcast/roomcast/poller"
+
+// Admit is asked, on the loop, about each request that would be upgraded. An
+// error refuses it with 503 and the error's text, and is reported to OnRefusal
+// as "unavailable".
+type Admit func() error
+
+// Accept is wsconn.Accept with an [Admit]. Package wsconn sets it. options must
+// be a wsconn.Options, which cannot be named here without an import cycle.
+var Accept func(options any, admit Admit) func(*poller.Conn) poller.Handler
+
+// TooLargeHandler is a wsconn.Handler that explains a message past MaxMessage
+// in its own terms.
+type TooLargeHandler interface {
+	// OnTooLarge may send messages and close the connection. If it does not
+	// close it, wsconn does.
+	OnTooLarge()
+}
