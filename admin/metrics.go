@@ -5,6 +5,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/roomcast/roomcast/internal/embedded"
 )
 
 // registerMetrics returns the counter of the API's own answers.
@@ -25,6 +27,7 @@ func registerMetrics(opts Options) *prometheus.CounterVec {
 			s.rooms(opts)
 			s.loops(opts)
 			s.bus(opts)
+			s.ownStore(opts)
 		}),
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
@@ -66,8 +69,8 @@ func (s scrape) flag(name, help string, set bool) {
 func (s scrape) node(opts Options) {
 	s.gauge("roomcast_build_info", "Always 1; its labels describe the node.", 1,
 		"version", opts.Version, "node", opts.Bus.Name(), "io_model", string(opts.Server.Model()))
-	state := stateOf(opts.Hub)
-	s.flag("roomcast_ready", "1 while the node takes new clients.", state == stateReady)
+	state := readiness(opts.Hub, opts.Bus)
+	s.flag("roomcast_ready", "1 while /readyz is 200.", state == stateReady)
 	s.flag("roomcast_draining", "1 once the node has begun to drain.", state == stateDraining)
 }
 
@@ -109,9 +112,20 @@ func (s scrape) loops(opts Options) {
 func (s scrape) bus(opts Options) {
 	status := opts.Bus.Status()
 	s.flag("roomcast_bus_connected", "1 while the link to NATS is up.", status.Connected)
-	s.flag("roomcast_store_up", "1 if the store answered when it was last asked.", status.StoreUp)
+	s.flag("roomcast_store_up", "1 if the store answered when it was last asked, and this node can write its own copy.", status.StoreUp)
 	s.gauge("roomcast_bus_peers", "Other live nodes.", float64(status.Peers))
 	s.gauge("roomcast_bus_in_flight_bytes", "What has been published and not confirmed: its bytes, and 2 KiB a message.", float64(status.InFlight))
 	s.counter("roomcast_bus_reconnects_total", "Times that the link to NATS came back.", float64(status.Reconnects))
 	s.counter("roomcast_bus_misses_total", "Times that something sent to this node may not have arrived.", float64(status.Misses))
+}
+
+func (s scrape) ownStore(opts Options) {
+	server := embedded.Of(opts.Bus)
+	if server == nil {
+		return
+	}
+	health := server.Health()
+	s.flag("roomcast_store_writable", "1 while this node can write its own copy of the store.", health.Writable)
+	s.flag("roomcast_store_caught_up", "1 while this node's copy of the store is up to date.", health.CaughtUp)
+	s.counter("roomcast_store_restarts_total", "Times that this node restarted its store after it could not write.", float64(health.Restarts))
 }

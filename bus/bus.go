@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/roomcast/roomcast/internal/embedded"
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/store"
 )
@@ -28,6 +28,7 @@ type Handler struct {
 // Bus is one node's connection to the others and to the store.
 type Bus struct {
 	storeOwner
+	serverOwner
 	opts      Options
 	log       *slog.Logger
 	id        NodeID
@@ -35,10 +36,9 @@ type Bus struct {
 	ackPrefix string
 	handler   Handler
 
-	dir           *dataDir       // nil when nothing is kept on this machine
-	embedded      *server.Server // nil with an external one
-	embeddedToken string
-	alone         bool // no other node can ever be on this bus
+	dir      *dataDir         // nil when nothing is kept on this machine
+	embedded *embedded.Server // nil with an external one
+	alone    bool             // no other node can ever be on this bus
 
 	// Reads have their own connection, so that a large one delays no live message.
 	live, reads *nats.Conn
@@ -93,6 +93,9 @@ func Open(opts Options) (_ *Bus, err error) {
 	if err = b.connect(); err != nil {
 		return nil, err
 	}
+	if b.embedded != nil {
+		b.running.Go(b.superviseEmbedded)
+	}
 	return b, nil
 }
 
@@ -104,9 +107,10 @@ func (b *Bus) Start(h Handler) {
 	b.running.Go(b.receive)
 }
 
-// Prepare sets up the store and greets the other nodes. It keeps trying until
-// ctx ends, because a new cluster has no store until all its nodes are there.
-// An error that does not wrap [ErrUnavailable] will not go away by waiting.
+// Prepare sets up the store, waits until this node's copy has caught up, and
+// greets the other nodes. It keeps trying until ctx ends, because a new cluster
+// has no store until all its nodes are there. An error that does not wrap
+// [ErrUnavailable] will not go away by waiting.
 func (b *Bus) Prepare(ctx context.Context) error {
 	rewound := b.embedded != nil && b.dir.record.Rewound
 	if err := b.store.Prepare(ctx, rewound); err != nil {
@@ -120,6 +124,11 @@ func (b *Bus) Prepare(ctx context.Context) error {
 		}
 	}
 	b.running.Go(func() { b.store.Maintain(b.ctx) })
+	if b.embedded != nil {
+		if err := b.embedded.AwaitCatchUp(ctx); err != nil {
+			return store.Unavailable(err)
+		}
+	}
 	return b.greet(ctx)
 }
 
@@ -152,7 +161,7 @@ func (b *Bus) Status() Status {
 	defer b.peers.mu.Unlock()
 	connected := b.connected.Load()
 	return Status{
-		Connected: connected, StoreUp: connected && b.store.Up(), Peers: len(b.peers.nodes),
+		Connected: connected, StoreUp: connected && b.storeUp(), Peers: len(b.peers.nodes),
 		InFlight: b.unstored.Used() + b.store.Writes().Used(), Reconnects: b.reconnects.Load(), Misses: b.misses.Load(),
 	}
 }
@@ -169,8 +178,7 @@ func (b *Bus) Close() {
 		}
 		b.running.Wait()
 		if b.embedded != nil {
-			b.embedded.Shutdown()
-			b.embedded.WaitForShutdown()
+			b.embedded.Close()
 		}
 		if b.dir != nil {
 			if err := b.dir.close(); err != nil {

@@ -62,7 +62,7 @@ func (b *Bus) dial(role string, wrap func(net.Conn) net.Conn, extra ...nats.Opti
 	}, extra...)
 	external := b.opts.External
 	if b.embedded != nil {
-		options = append(options, nats.InProcessServer(dialer{b, wrap}), nats.Token(b.embeddedToken))
+		options = append(options, nats.InProcessServer(dialer{b, wrap}), nats.Token(b.embedded.Token()))
 	} else {
 		options = append(options, nats.SetCustomDialer(dialer{b, wrap}))
 	}

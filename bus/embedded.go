@@ -2,25 +2,19 @@ package bus
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/url"
 	"strconv"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/roomcast/roomcast/internal/embedded"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
-const (
-	// embeddedStartTime allows for the recovery of a large store.
-	embeddedStartTime = 5 * time.Minute
-)
+type serverOwner = embedded.Owner
 
 func (b *Bus) startEmbedded() error {
 	opts := &server.Options{
@@ -43,26 +37,19 @@ func (b *Bus) startEmbedded() error {
 		}
 	}
 	var err error
-	if b.embedded, err = server.NewServer(opts); err != nil {
-		return fmt.Errorf("cannot set up the embedded NATS server: %w", err)
-	}
-	b.embeddedToken = opts.Authorization
-	log := &serverLog{log: b.log.With("part", "nats"), fatal: make(chan error, 1)}
-	b.embedded.SetLogger(log, false, false)
-	b.embedded.Start()
-	for deadline := time.Now().Add(embeddedStartTime); time.Now().Before(deadline); {
-		ready := b.embedded.ReadyForConnections(50 * time.Millisecond)
-		select {
-		case err := <-log.fatal:
-			return fmt.Errorf("cannot start the embedded NATS server: %w", err)
-		default:
-		}
-		if ready {
-			log.started.Store(true)
-			return nil
-		}
-	}
-	return errors.New("the embedded NATS server did not start in time")
+	b.embedded, err = embedded.Start(opts, b.log)
+	b.serverOwner = embedded.Own(b.embedded)
+	return err
+}
+
+// superviseEmbedded needs the connections.
+func (b *Bus) superviseEmbedded() {
+	b.embedded.Supervise(b.ctx, func() bool { return b.connected.Load() && b.reads.IsConnected() && b.store.Up() })
+}
+
+// storeUp is false on a node whose own copy cannot be written, even if the others answer for it.
+func (b *Bus) storeUp() bool {
+	return b.store.Up() && (b.embedded == nil || b.embedded.Health().Writable)
 }
 
 func (c Cluster) configure(opts *server.Options) error {
@@ -90,35 +77,4 @@ func (c Cluster) configure(opts *server.Options) error {
 		opts.Routes = append(opts.Routes, &url.URL{Scheme: "nats-route", Host: peer})
 	}
 	return nil
-}
-
-// serverLog passes the embedded server's log to ours.
-type serverLog struct {
-	log     *slog.Logger
-	started atomic.Bool
-	fatal   chan error // the reason why it did not start
-}
-
-func (l *serverLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
-func (l *serverLog) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
-func (*serverLog) Debugf(string, ...any)             {}
-func (*serverLog) Tracef(string, ...any)             {}
-
-func (l *serverLog) Errorf(format string, v ...any) {
-	if strings.HasPrefix(format, "Error trying to connect to route") {
-		l.Warnf(format, v...) // every start of a cluster has peers that are not up yet
-		return
-	}
-	l.log.Error(fmt.Sprintf(format, v...))
-}
-
-func (l *serverLog) Fatalf(format string, v ...any) {
-	if l.started.Load() {
-		l.Errorf(format, v...)
-		return
-	}
-	select {
-	case l.fatal <- fmt.Errorf(format, v...):
-	default:
-	}
 }

@@ -12,12 +12,27 @@ groups:
           summary: "{{ $labels.instance }} does not answer scrapes"
 
       - alert: RoomcastNotReady
-        expr: roomcast_ready == 0 and roomcast_draining == 0
+        expr: roomcast_ready == 0 and roomcast_draining == 0 unless roomcast_store_writable == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has not reached its store since it started"
-          description: A new cluster has no store until all its nodes are there.
+          summary: "{{ $labels.instance }} has not reached its store, or has not caught up with it"
+          description: A new cluster has no store until all its nodes are there. Take no other node down meanwhile.
+
+      - alert: RoomcastStoreUnwritable
+        expr: roomcast_store_writable == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its data directory"
+          description: Its disk is full or has failed; the log has the cause. It recovers by itself once there is space.
+
+      - alert: RoomcastStoreRestarted
+        expr: increase(roomcast_store_restarts_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has restarted its store after it could not write"
+          description: Its disk was full for a while, or is nearly so.
 
       - alert: RoomcastBusDown
         expr: roomcast_bus_connected == 0

@@ -106,8 +106,22 @@ type Cluster struct {
 	links map[[2]int]*Proxy // by the node that dials and the one that it reaches
 }
 
-// StartCluster has every link between nodes go through a proxy, so that it can be cut.
+// StartCluster runs a [NewCluster].
 func StartCluster(t testing.TB, args ...string) *Cluster {
+	t.Helper()
+	return NewCluster(t, args...).Start()
+}
+
+// Start launches all nodes, and waits until they are ready and hear each other.
+func (c *Cluster) Start() *Cluster {
+	c.Nodes[0].t.Helper()
+	startAll(c.Nodes)
+	return c
+}
+
+// NewCluster returns nodes that are not running yet. Every link between them
+// goes through a proxy, so that it can be cut.
+func NewCluster(t testing.TB, args ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{Nodes: newNodes(t, 3, args), links: map[[2]int]*Proxy{}}
 	port := func(i int, number string) string {
@@ -126,7 +140,6 @@ func StartCluster(t testing.TB, args ...string) *Cluster {
 		n.Args = append(n.Args, "--cluster-listen", port(i, "26222"), "--cluster-advertise", port(i, "26223"),
 			"--cluster-peers", strings.Join(peers, ","), "--cluster-secret", "cluster-secret-for-tests")
 	}
-	startAll(c.Nodes)
 	return c
 }
 

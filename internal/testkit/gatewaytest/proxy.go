@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/testkit"
 )
@@ -17,6 +18,7 @@ type Proxy struct {
 	conns    map[net.Conn]struct{}
 	refusing bool
 	dropping bool
+	pause    time.Duration // for each byte
 }
 
 // StartProxy runs one until the test ends.
@@ -64,8 +66,9 @@ func (p *Proxy) pass(from, to net.Conn) {
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
 		p.mu.Lock()
-		dropping := p.dropping
+		dropping, pause := p.dropping, p.pause
 		p.mu.Unlock()
+		time.Sleep(pause * time.Duration(n))
 		if err == nil && !dropping {
 			_, err = to.Write(buffer[:n])
 		}
@@ -98,3 +101,12 @@ func (p *Proxy) Swallow() { p.set(true, true, false) }
 
 // Mend ends Cut and Swallow.
 func (p *Proxy) Mend() { p.set(false, false, false) }
+
+// Throttle limits each connection to some bytes a second, each way. Zero lifts the limit.
+func (p *Proxy) Throttle(rate int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pause = 0; rate > 0 {
+		p.pause = time.Second / time.Duration(rate)
+	}
+}
