@@ -51,7 +51,7 @@ type Bus struct {
 	receiver
 	peers     peerTable
 	store     *store.Store
-	unstored  flow.Gate
+	unstored  flow.Window
 	ctx       context.Context // ends with Close
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
@@ -64,7 +64,8 @@ func Open(opts Options) (_ *Bus, err error) {
 	b := &Bus{opts: opts, log: opts.Logger, id: NodeID(rand.Uint64()), subjects: store.Subjects(opts.Namespace)}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.ackPrefix, b.sender, b.receiver = b.subjects.Acks(uint64(b.id)), newSender(), newReceiver()
-	b.unstored.Limit = store.MaxInFlight
+	b.unstored.Min, b.unstored.Limit = store.MinInFlight, store.MaxInFlight
+	b.unstored.Resize(0)
 	b.peers.nodes, b.peers.questions = map[NodeID]*peer{}, map[uint64]*asked{}
 	b.broken = make(chan error, 1)
 	defer func() {

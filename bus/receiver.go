@@ -142,6 +142,7 @@ func (b *Bus) receive() {
 		case <-ticker.C:
 			drain()
 			b.runTask(b.expirePeers)
+			b.unstored.Resize(0)
 		case <-b.ctx.Done():
 			return
 		}

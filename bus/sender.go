@@ -64,7 +64,11 @@ func (b *Bus) Broadcast(room string, m Message, done func(error)) error {
 	subject, payload := b.subjects.Room(room), store.EncodeMessage(m)
 	charge := len(payload) + store.MessageCharge
 	finish := func(err error) {
-		b.unstored.Done(charge)
+		if err == nil {
+			b.unstored.Complete(charge)
+		} else {
+			b.unstored.Done(charge)
+		}
 		done(store.Unavailable(err))
 	}
 	b.unstored.Add(charge)
@@ -90,7 +94,7 @@ func (b *Bus) gate(stored bool) *flow.Gate {
 	if stored {
 		return b.store.Writes()
 	}
-	return &b.unstored
+	return &b.unstored.Gate
 }
 
 // Sync calls done on the receiver, once the subscriptions made so far hold on

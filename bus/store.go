@@ -62,7 +62,8 @@ func Shard(room string) int { return store.Shard(room) }
 // Append stores a message, which then reaches the room's subscribers, on this
 // node too. Within the window for keys, a key that the room has seen stores
 // nothing and gets the first position again. If Append returns no error, done
-// is called within six seconds. It copies m.Data. Callers hold back while [Bus.Full].
+// is called, at the latest six seconds after the store has answered all earlier
+// writes. It copies m.Data. Callers hold back while [Bus.Full].
 func (b *Bus) Append(room string, m Message, key string, done func(Position, error)) error {
 	return b.store.Append(room, m, key, done)
 }

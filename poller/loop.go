@@ -32,6 +32,7 @@ type Loop struct {
 
 func newLoop(s *Server, index int) (l *Loop, err error) {
 	l = &Loop{index: index, server: s, accounts: map[*Conn]account{}}
+	l.handshakes.admission.MaxWait = maxHandshakeWait
 	l.driver, err = newDriver(s.opts.Model, l)
 	return l, err
 }

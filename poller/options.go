@@ -65,7 +65,7 @@ type Options struct {
 	MaxSockets int
 	// MaxHandshakes is how many TLS handshakes each loop has under way. More wait
 	// their turn, and meanwhile one that has taken 2 s is reset with ErrOverload.
-	// It defaults to 1024.
+	// So is a new one that would wait over 3 s. It defaults to 1024.
 	MaxHandshakes int
 	// StuckAfter is how long a loop may leave a task waiting before the
 	// watchdog logs it. It defaults to one second.

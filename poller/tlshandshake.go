@@ -6,10 +6,18 @@ import (
 	"iter"
 	"sync/atomic"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/flow"
 )
 
-// handshakeGrace is how long a handshake keeps its place while others wait for one.
-const handshakeGrace = 2 * time.Second
+const (
+	// handshakeGrace is how long a handshake keeps its place while others wait for one.
+	handshakeGrace = 2 * time.Second
+	// maxHandshakeWait is about how long one may wait for a place.
+	maxHandshakeWait = 3 * time.Second
+	// minSteps is how many steps a loop may have under way, however few the workers are.
+	minSteps = 32
+)
 
 // handshake runs crypto/tls's handshake, which cannot stop halfway, as a
 // coroutine. Each arrival of input resumes it as a job, so the workers bound
@@ -23,6 +31,7 @@ type handshake struct {
 	arrived  []byte        // since the last step began
 	place    *list.Element // in one of the lists of the loop's handshakes
 	placedAt time.Duration // when it was admitted
+	ticket   flow.Ticket   // of its wait for a place
 
 	// Owned by the step while there is one, like the wire.
 	resume   func() (_ struct{}, unfinished bool)
@@ -63,8 +72,14 @@ func (h *handshake) advance() {
 	case !h.begun || h.stepping || len(h.arrived) == 0:
 	case h.resume != nil:
 		h.stepping, h.secure.wire.input, h.arrived = true, h.arrived, nil
+		c.loop.handshakes.steps++
 		c.Offload(h.step, h.stepped)
 	case h.place == nil:
+		var admitted bool
+		if h.ticket, admitted = c.loop.handshakes.admission.Enter(); !admitted {
+			c.fail(ErrOverload)
+			return
+		}
 		c.Pause()
 		h.place = c.loop.handshakes.waiting.PushBack(h)
 		c.loop.admitHandshakes()
@@ -97,7 +112,7 @@ func (h *handshake) step() {
 
 func (h *handshake) stepped() {
 	s, c := h.secure, h.secure.conn
-	h.stepping = false
+	h.endStep()
 	if h.output.Len() > 0 {
 		_, _ = s.Write(h.output.Bytes())
 		h.output = bytes.Buffer{}
@@ -116,12 +131,24 @@ func (h *handshake) stepped() {
 	c.recount()
 }
 
+func (h *handshake) endStep() {
+	if !h.stepping {
+		return
+	}
+	l := h.secure.conn.loop
+	h.stepping = false
+	if l.handshakes.steps--; l.handshakes.waiting.Len() > 0 {
+		l.Post(l.admitHandshakes)
+	}
+}
+
 // abandon ends the coroutine, or has the running step do so.
 func (h *handshake) abandon() {
 	if h.owner.Swap(abandoned) == ownedByLoop && h.stop != nil {
 		h.stop()
 	}
 	h.arrived = nil
+	h.endStep()
 	h.leave()
 }
 
@@ -139,15 +166,20 @@ func (h *handshake) leave() {
 
 // handshakes are those of one loop, oldest first.
 type handshakes struct {
-	running, waiting list.List // of *handshake
-	reviewing        bool      // admitHandshakes will be called again
+	running, waiting list.List      // of *handshake
+	reviewing        bool           // admitHandshakes will be called again
+	steps            int            // that are running, or waiting for a worker
+	admission        flow.Admission // to waiting
 }
 
 // admitHandshakes fills free places, and frees those of peers that dawdle.
 // Otherwise a few stalled handshakes would keep everyone else out.
+//
+// It starts none while the workers have enough to do. In their queue, new
+// handshakes would delay those that are half done, and all other jobs.
 func (l *Loop) admitHandshakes() {
 	hs := &l.handshakes
-	for hs.waiting.Len() > 0 {
+	for hs.waiting.Len() > 0 && hs.steps < max(minSteps, 2*l.server.opts.Workers) {
 		if hs.running.Len() >= l.server.opts.MaxHandshakes {
 			oldest := hs.running.Front().Value.(*handshake)
 			if l.now-oldest.placedAt < handshakeGrace {
@@ -158,6 +190,7 @@ func (l *Loop) admitHandshakes() {
 		}
 		h := hs.waiting.Remove(hs.waiting.Front()).(*handshake)
 		h.place, h.placedAt = hs.running.PushBack(h), l.now
+		hs.admission.Serve(h.ticket)
 		h.start()
 	}
 }

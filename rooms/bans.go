@@ -46,9 +46,10 @@ type banTable struct {
 	mu        sync.RWMutex
 	sanctions btree.Map[string, sanction]
 
-	refreshing sync.Mutex
-	read       bus.Position // guarded by refreshing
-	stale      chan struct{}
+	refreshing  sync.Mutex
+	read        bus.Position // guarded by refreshing
+	refreshedAt time.Time    // when the last refresh that succeeded began; guarded by refreshing
+	stale       chan struct{}
 }
 
 func (t *banTable) find(key func() string) (s sanction, holds bool) {
@@ -88,12 +89,6 @@ func (s sanction) explain(what string) string {
 	return what
 }
 
-func (t *banTable) hasRead(change uint64) bool {
-	t.refreshing.Lock()
-	defer t.refreshing.Unlock()
-	return t.read.Seq >= change
-}
-
 func (h *Hub) followBans() {
 	for swept := time.Now(); ; {
 		select {
@@ -112,9 +107,27 @@ func (h *Hub) followBans() {
 
 // refreshBans brings the copy up to date, and enforces what is new in it.
 func (h *Hub) refreshBans(ctx context.Context) error {
-	t := &h.bans
+	_, err := h.shareBanRefresh(ctx)
+	return err
+}
+
+// shareBanRefresh returns the last change that has been read. All who are waiting
+// when a refresh begins share it, so nobody waits for more than two.
+func (h *Hub) shareBanRefresh(ctx context.Context) (read uint64, err error) {
+	t, called := &h.bans, time.Now()
 	t.refreshing.Lock()
 	defer t.refreshing.Unlock()
+	if began := time.Now(); !t.refreshedAt.After(called) {
+		if err = h.readBans(ctx); err == nil {
+			t.refreshedAt = began
+		}
+	}
+	return t.read.Seq, err
+}
+
+// readBans must be called under the lock refreshing.
+func (h *Hub) readBans(ctx context.Context) error {
+	t := &h.bans
 	var changes []bus.Entry
 	replace := false
 	read, err := h.bus.Changes(ctx, bus.Bans, t.read, func() { replace = true }, func(e bus.Entry) { changes = append(changes, e) })

@@ -60,6 +60,7 @@ type Hub struct {
 	bans      banTable
 	census    [censuses]*room
 	topics    map[string]func(question []byte, reply func([]byte))
+	heldBack  map[bool]*flow.Line // the backend's publishes that have to wait, by whether they are stored
 	counts    counters
 	archived  atomic.Int64 // bytes in all rooms' archives
 
@@ -83,6 +84,7 @@ func New(opts Options) *Hub {
 	h := &Hub{opts: opts, bus: opts.Bus, rooms: map[string]*room{}, tended: map[*room]struct{}{}, drainAsked: make(chan struct{}, 1), started: time.Now()}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.clients, h.reads, h.bans.stale = newDirectory(), newStoreReads(), make(chan struct{}, 1)
+	h.heldBack = map[bool]*flow.Line{false: flow.NewLine(1, maxPublishWait), true: flow.NewLine(1, maxPublishWait)}
 	for _, loop := range opts.Server.Loops() {
 		h.stations = append(h.stations, newStation(h, loop))
 	}

@@ -34,7 +34,7 @@ type Ban struct {
 // that, if a deposed leader answers it.
 var bansCall = call[uint64, int]{"bans", callWait, func(h *Hub, ctx context.Context, change uint64) (int, error) {
 	for {
-		if err := h.refreshBans(ctx); err != nil || h.bans.hasRead(change) {
+		if read, err := h.shareBanRefresh(ctx); err != nil || read >= change {
 			return 0, err
 		}
 		if !flow.Sleep(ctx, 50*time.Millisecond) {

@@ -11,7 +11,13 @@ import (
 	"github.com/roomcast/roomcast/internal/names"
 )
 
-const maxKey = 200
+const (
+	maxKey = 200
+	// maxPublishWait is about how long a backend's single publish may wait for the bus or a loop.
+	maxPublishWait = 3 * time.Second
+)
+
+var errOverloaded = Unavailable.Errorf("this node has more to publish than it can pass on; the message was not published")
 
 // Publication is a message to be published.
 type Publication struct {
@@ -90,7 +96,17 @@ const backendScope = "backend"
 // Publish is [Client.Publish] for the backend, and checks p itself. If ctx ends
 // first, the outcome is unknown.
 func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err error) {
-	return await(ctx, func(done func(string, error)) { h.submit(ctx, p, done) })
+	return await(ctx, func(done func(string, error)) {
+		stored := h.stores(p)
+		if line := h.heldBack[stored]; !line.Idle() || h.obstacle(stored) != nil {
+			if line.Wait(ctx) != nil {
+				done("", errOverloaded)
+				return
+			}
+			defer line.Done()
+		}
+		h.submit(ctx, p, done)
+	})
 }
 
 // submit waits only while the bus or a loop is behind, so that many can be in

@@ -16,9 +16,10 @@ import (
 type Gate struct {
 	Limit int64
 
-	used    atomic.Int64
-	mu      sync.Mutex
-	waiting []func()
+	used     atomic.Int64 // includes withheld
+	withheld atomic.Int64 // the part of Limit that a Window keeps back
+	mu       sync.Mutex
+	waiting  []func()
 }
 
 // Add counts n more.
@@ -39,10 +40,10 @@ func (g *Gate) Done(n int) {
 }
 
 // Used returns the present count.
-func (g *Gate) Used() int64 { return g.used.Load() }
+func (g *Gate) Used() int64 { return max(0, g.used.Load()-g.withheld.Load()) }
 
 // Full reports whether producers should hold back.
-func (g *Gate) Full() bool { return g.Used() >= g.Limit }
+func (g *Gate) Full() bool { return g.used.Load() >= g.Limit }
 
 // WhenOpen calls proceed now, or from the Done that opens the gate. It must not wait.
 func (g *Gate) WhenOpen(proceed func()) {

@@ -13,17 +13,22 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/roomcast/roomcast/internal/access"
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/rooms"
 )
 
 const (
-	// askTimeout includes the wait for one of the maxAsking turns.
+	// askTimeout starts with the call. If it included the wait for one of the
+	// maxAsking turns, a long queue would leave no call the time to finish.
 	askTimeout = 3 * time.Second
 	maxAsking  = 64
+	// A question is refused at once if it would wait longer than expectedWait for
+	// its turn, and later if it has waited maxWait all the same.
+	expectedWait = 1500 * time.Millisecond
+	maxWait      = 2 * time.Second
 	// maxQuestions may be open. Further ones are unavailable at once.
 	maxQuestions = 4096
 
@@ -32,7 +37,10 @@ const (
 	deniedFor   = time.Second
 )
 
-var errNoVerdict = rooms.Unavailable.Errorf("the application's backend did not say whether this is allowed")
+var (
+	errNoVerdict  = rooms.Unavailable.Errorf("the application's backend did not say whether this is allowed")
+	errOverloaded = rooms.Unavailable.Errorf("the application's backend has more questions than it can answer")
+)
 
 // Options says where the backend is.
 type Options struct {
@@ -64,7 +72,7 @@ type Gatekeeper struct {
 	endpoint endpoint
 	log      *slog.Logger
 	calls    *prometheus.CounterVec
-	turns    *semaphore.Weighted
+	turns    *flow.Line
 	complain rate.Sometimes
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -79,7 +87,7 @@ type Gatekeeper struct {
 // NewGatekeeper returns a gatekeeper, which must be closed.
 func NewGatekeeper(opts Options) (g *Gatekeeper, err error) {
 	g = &Gatekeeper{
-		log: opts.Logger, turns: semaphore.NewWeighted(maxAsking), inquiries: map[question]*inquiry{},
+		log: opts.Logger, turns: flow.NewLine(maxAsking, expectedWait), inquiries: map[question]*inquiry{},
 		complain: rate.Sometimes{Interval: 10 * time.Second},
 		calls:    results(opts.Metrics, "roomcast_auth_hook_calls_total", "Questions for the auth hook.", "allowed", "denied", "failed"),
 	}
@@ -121,8 +129,8 @@ func (g *Gatekeeper) Ask(action access.Action, user, room string, done func(erro
 	case g.inquiries[q] != nil:
 		g.inquiries[q].waiting = append(g.inquiries[q].waiting, done)
 	case len(g.inquiries) >= maxQuestions:
-		g.calls.WithLabelValues("failed").Inc()
-		done(errNoVerdict)
+		g.countFailure(errOverloaded)
+		done(errOverloaded)
 	default:
 		g.inquiries[q] = &inquiry{waiting: []func(error){done}}
 		g.running.Go(func() { g.inquire(q) })
@@ -142,11 +150,29 @@ func (g *Gatekeeper) Forget(user, room string) {
 }
 
 func (g *Gatekeeper) inquire(q question) {
+	if !g.awaitTurn() {
+		g.countFailure(errOverloaded)
+		g.conclude(q, verdict{err: errOverloaded})
+		return
+	}
+	defer g.turns.Done()
 	ctx, cancel := context.WithTimeout(g.ctx, askTimeout)
 	defer cancel()
 	for !g.conclude(q, g.judge(ctx, q)) {
 		continue
 	}
+}
+
+// awaitTurn reports whether it got one.
+func (g *Gatekeeper) awaitTurn() bool {
+	ctx, cancel := context.WithTimeout(g.ctx, maxWait)
+	defer cancel()
+	return g.turns.Wait(ctx) == nil
+}
+
+func (g *Gatekeeper) countFailure(cause error) {
+	g.calls.WithLabelValues("failed").Inc()
+	g.complain.Do(func() { g.log.Error("the auth hook failed", "cause", cause) })
 }
 
 // conclude reports false if the backend has to be asked again.
@@ -169,8 +195,7 @@ func (g *Gatekeeper) conclude(q question, v verdict) bool {
 func (g *Gatekeeper) judge(ctx context.Context, q question) verdict {
 	switch allowed, err := g.call(ctx, q); {
 	case err != nil:
-		g.calls.WithLabelValues("failed").Inc()
-		g.complain.Do(func() { g.log.Error("the auth hook failed", "cause", err) })
+		g.countFailure(err)
 		return verdict{err: errNoVerdict}
 	case allowed:
 		g.calls.WithLabelValues("allowed").Inc()
@@ -181,10 +206,6 @@ func (g *Gatekeeper) judge(ctx context.Context, q question) verdict {
 }
 
 func (g *Gatekeeper) call(ctx context.Context, q question) (allowed bool, err error) {
-	if err := g.turns.Acquire(ctx, 1); err != nil {
-		return false, err
-	}
-	defer g.turns.Release(1)
 	body, _ := json.Marshal(q) // strings cannot fail
 	status, answer, err := g.endpoint.post(ctx, "msg_"+rand.Text(), body)
 	var decision struct{ Allow *bool }

@@ -12,7 +12,13 @@ import (
 	"github.com/roomcast/roomcast/rooms"
 )
 
-var errProviderDown = rooms.Unavailable.Errorf("the identity provider's keys cannot be fetched just now")
+// maxVerifyWait is about how long a token may wait for a worker.
+const maxVerifyWait = 3 * time.Second
+
+var (
+	errProviderDown  = rooms.Unavailable.Errorf("the identity provider's keys cannot be fetched just now")
+	errTooManyTokens = rooms.Unavailable.Errorf("this node has more tokens than it can verify just now")
+)
 
 func (s *session) hello(c *call, r *request) {
 	token, user := r.text(fieldToken), r.text(fieldUser)
@@ -42,9 +48,20 @@ func (s *session) hello(c *call, r *request) {
 }
 
 func (s *session) verify(c *call, text string, mayRefresh bool) {
+	// A renewal is never refused, or newcomers could push out those who are connected.
+	ticket, admitted := s.server.verifying.Enter()
+	if !admitted && s.client == nil {
+		c.fail(ending{closeOverloaded, errTooManyTokens})
+		return
+	}
 	var token auth.Token
 	var err error
-	s.conn.Transport().Offload(func() { token, err = s.server.Tokens.Verify(text) }, func() {
+	s.conn.Transport().Offload(func() {
+		if admitted {
+			s.server.verifying.Serve(ticket)
+		}
+		token, err = s.server.Tokens.Verify(text)
+	}, func() {
 		switch {
 		case err == nil:
 			s.identify(c, token)

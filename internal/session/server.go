@@ -15,6 +15,7 @@ import (
 
 	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/auth"
+	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/rooms"
 	"github.com/roomcast/roomcast/wsconn"
 )
@@ -62,7 +63,8 @@ type server struct {
 	users       access.Quota[string]
 	sites       access.Quota[netip.Prefix]
 
-	complain rate.Sometimes
+	verifying flow.Admission // to the workers, for tokens
+	complain  rate.Sometimes
 }
 
 // Endpoint returns the settings that serve the protocol. The caller adds what
@@ -70,6 +72,7 @@ type server struct {
 func Endpoint(opts Options) wsconn.Options {
 	sv := &server{Options: opts, metrics: newMetrics(opts.Metrics), welcome: encodeWelcome(opts), complain: rate.Sometimes{Interval: 10 * time.Second}}
 	sv.connections.Limit, sv.users.Limit, sv.sites.Limit = opts.MaxConnections, opts.MaxPerUser, opts.MaxPerAddress
+	sv.verifying.MaxWait = maxVerifyWait
 	return wsconn.Options{
 		Open: sv.open, Path: Path, Subprotocols: []string{subprotocol}, CheckOrigin: sv.checkOrigin,
 		TextOnly: true, MaxMessage: opts.MaxMessage, MaxQueue: opts.MaxQueue,

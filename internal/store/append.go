@@ -7,17 +7,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/roomcast/roomcast/internal/flow"
 )
-
-// ackTimeout is how long the store has to acknowledge a write.
-const ackTimeout = 5 * time.Second
 
 // Position is a place in a stream. Sequence numbers compare only within one
 // epoch, which changes whenever they might be reused or judged differently.
@@ -28,7 +21,8 @@ type Position struct {
 // Append stores a message, which then reaches the room's subscribers, on this
 // node too. Within the window for keys, a key that the room has seen stores
 // nothing and gets the first position again. If Append returns no error, done
-// is called within six seconds. It copies m.Data. Writes are pipelined; callers
+// is called, at the latest six seconds after the store has answered all earlier
+// writes. It copies m.Data. Writes are pipelined; callers
 // hold back while [Store.Writes] is full.
 func (s *Store) Append(room string, m Message, key string, done func(Position, error)) error {
 	msg := &nats.Msg{Subject: s.subjects.stored(room), Data: EncodeMessage(m)}
@@ -48,53 +42,6 @@ func idHeader(id string) nats.Header {
 	sum := sha256.Sum256([]byte(id))
 	return nats.Header{jetstream.MsgIDHeader: {base64.RawURLEncoding.EncodeToString(sum[:16])}}
 }
-
-// ackTable holds the writes that await the store's answer. The jetstream
-// package's own would make the caller wait when it is full or the link stalls.
-type ackTable struct {
-	gate    flow.Gate
-	mu      sync.Mutex
-	pending map[uint64]pendingAck
-	last    uint64
-}
-
-type pendingAck struct {
-	due    time.Time
-	charge int
-	done   func(seq uint64, err error)
-}
-
-func (s *Store) write(msg *nats.Msg, done func(seq uint64, err error)) error {
-	if !s.link.Connected() {
-		return ErrDisconnected
-	}
-	t, charge := &s.acks, len(msg.Data)+MessageCharge
-	t.gate.Add(charge)
-	t.mu.Lock()
-	t.last++
-	number := t.last
-	t.pending[number] = pendingAck{due: time.Now().Add(ackTimeout), charge: charge, done: done}
-	t.mu.Unlock()
-	msg.Reply = s.link.AckPrefix + strconv.FormatUint(number, 36)
-	s.link.Publish(msg, func(err error) { t.finish(number, 0, Unavailable(err)) })
-	return nil
-}
-
-// ApplyAck finishes a write. numberText is what follows [Link.AckPrefix] in the reply's subject.
-func (s *Store) ApplyAck(numberText string, reply *nats.Msg) {
-	number, _ := strconv.ParseUint(numberText, 36, 64)
-	seq, err := parseAck(reply.Data)
-	s.acks.finish(number, seq, err)
-}
-
-// ExpireWrites fails the writes that have waited too long for their answer.
-func (s *Store) ExpireWrites() { s.acks.fail(errAckTimeout, time.Now()) }
-
-// LinkLost fails the writes under way, whose answers cannot arrive any more.
-func (s *Store) LinkLost() { s.acks.fail(ErrDisconnected, time.Time{}) }
-
-// Writes counts the writes that await their answer. Callers hold back while it is full.
-func (s *Store) Writes() *flow.Gate { return &s.acks.gate }
 
 // storeFailed is JetStream's code for a write that its stream refused.
 const storeFailed jetstream.ErrorCode = 10077
@@ -124,30 +71,4 @@ func parseAck(reply []byte) (seq uint64, err error) {
 		return 0, errNoStore
 	}
 	return ack.Seq, nil
-}
-
-func (t *ackTable) finish(number, seq uint64, err error) {
-	t.mu.Lock()
-	write, open := t.pending[number]
-	delete(t.pending, number)
-	t.mu.Unlock()
-	if open {
-		t.gate.Done(write.charge)
-		write.done(seq, err)
-	}
-}
-
-// fail ends the writes that are due by a time, or all of them if it is zero.
-func (t *ackTable) fail(err error, dueBy time.Time) {
-	var failed []uint64
-	t.mu.Lock()
-	for number, write := range t.pending {
-		if dueBy.IsZero() || write.due.Before(dueBy) {
-			failed = append(failed, number)
-		}
-	}
-	t.mu.Unlock()
-	for _, number := range failed {
-		t.finish(number, 0, err)
-	}
 }

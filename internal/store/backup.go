@@ -100,7 +100,7 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 			_, err := s.Put(ctx, Bans, line.Key, line.Value, 0)
 			return err
 		}
-		if s.acks.gate.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < cutoff {
+		if s.acks.window.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < cutoff {
 			return context.Cause(ctx)
 		}
 		restored.Messages++

@@ -15,6 +15,7 @@ var (
 	ErrFull = errors.New("the store is full")
 
 	errAckTimeout = Unavailable(errors.New("the store did not answer in time"))
+	errOverloaded = Unavailable(errors.New("the store has more to write than it can; this was not stored"))
 	errNoStore    = Unavailable(errors.New("the store is not running, or has no leader"))
 )
 

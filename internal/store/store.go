@@ -24,6 +24,9 @@ const (
 	// MessageCharge, which allows about 8,000 small ones.
 	MaxInFlight   = 16 << 20
 	MessageCharge = 2 << 10
+	// MinInFlight is allowed however slowly NATS confirms. Between the two, the
+	// bound is what it confirmed in the last second.
+	MinInFlight = 1 << 20
 	// MaxBatch is the most replies that one request to the store brings.
 	MaxBatch = pageMessages
 )
@@ -83,7 +86,7 @@ type Store struct {
 // New returns a store that needs [Store.Attach] and then [Store.Prepare].
 func New(config Config) *Store {
 	s := &Store{config: config, log: config.Logger, subjects: Subjects(config.Namespace), damaged: make(chan struct{}, 1)}
-	s.acks.gate.Limit, s.acks.pending = MaxInFlight, map[uint64]pendingAck{}
+	s.acks.init()
 	return s
 }
 

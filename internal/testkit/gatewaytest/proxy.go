@@ -19,6 +19,7 @@ type Proxy struct {
 	refusing bool
 	dropping bool
 	pause    time.Duration // for each byte
+	delay    time.Duration // for each read
 }
 
 // StartProxy runs one until the test ends.
@@ -66,9 +67,9 @@ func (p *Proxy) pass(from, to net.Conn) {
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
 		p.mu.Lock()
-		dropping, pause := p.dropping, p.pause
+		dropping, pause, delay := p.dropping, p.pause, p.delay
 		p.mu.Unlock()
-		time.Sleep(pause * time.Duration(n))
+		time.Sleep(delay + pause*time.Duration(n))
 		if err == nil && !dropping {
 			_, err = to.Write(buffer[:n])
 		}
@@ -109,4 +110,11 @@ func (p *Proxy) Throttle(rate int) {
 	if p.pause = 0; rate > 0 {
 		p.pause = time.Second / time.Duration(rate)
 	}
+}
+
+// Delay holds back what passes, each way, as distance does.
+func (p *Proxy) Delay(delay time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay = delay
 }
