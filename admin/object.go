@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/roomcast/roomcast/internal/names"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -84,12 +85,8 @@ func (o *object) list(name string) []json.RawMessage {
 
 func (o *object) text(name string) (value string) {
 	o.decode(name, &value, "a string")
-	// Decoding turns half of a surrogate pair into U+FFFD, and so two names into one.
-	if decoded := strings.Count(value, "\uFFFD"); decoded > 0 {
-		sent := strings.ToLower(strings.ReplaceAll(string(o.fields[name]), `\\`, " "))
-		if decoded > strings.Count(sent, "\uFFFD")+strings.Count(sent, `\ufffd`) {
-			o.refuse(name, "must be valid Unicode")
-		}
+	if !names.DecodesExactly(o.fields[name]) {
+		o.refuse(name, "must be valid Unicode")
 	}
 	return value
 }

@@ -69,11 +69,8 @@ func (b *Bus) dial(role string, wrap func(net.Conn) net.Conn, extra ...nats.Opti
 	if external.CredentialsFile != "" {
 		options = append(options, nats.UserCredentials(external.CredentialsFile))
 	}
-	if external.CAFile != "" {
-		options = append(options, nats.RootCAs(external.CAFile))
-	}
-	if external.CertFile != "" {
-		options = append(options, nats.ClientCert(external.CertFile, external.KeyFile))
+	if external.CAFile != "" || external.CertFile != "" {
+		options = append(options, tlsFiles(external))
 	}
 	conn, err := nats.Connect(external.URL, options...)
 	if malformed, ok := errors.AsType[*url.Error](err); ok {

@@ -4,37 +4,43 @@ import (
 	"crypto"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
+
+	"github.com/roomcast/roomcast/internal/certs"
 )
 
 // ParsePublicKeys reads all the public keys and certificates in a PEM text.
 func ParsePublicKeys(text []byte) (keys []crypto.PublicKey, err error) {
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+	blocks, err := certs.DecodePEM(text)
+	if err != nil {
+		return nil, err
+	}
+	for i, block := range blocks {
 		key, err := parsePublicKey(block)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("PEM block %d: %w", i+1, err)
 		}
 		keys = append(keys, key)
-	}
-	if len(keys) == 0 {
-		return nil, errors.New(`there is no PEM block, which starts with "-----BEGIN PUBLIC KEY-----"`)
 	}
 	return keys, nil
 }
 
-func parsePublicKey(block *pem.Block) (crypto.PublicKey, error) {
+func parsePublicKey(block *pem.Block) (key crypto.PublicKey, err error) {
 	switch block.Type {
 	case "PUBLIC KEY":
-		return x509.ParsePKIXPublicKey(block.Bytes)
+		key, err = x509.ParsePKIXPublicKey(block.Bytes)
 	case "RSA PUBLIC KEY":
-		return x509.ParsePKCS1PublicKey(block.Bytes)
+		key, err = x509.ParsePKCS1PublicKey(block.Bytes)
 	case "CERTIFICATE":
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, err
+		var certificate *x509.Certificate
+		if certificate, err = x509.ParseCertificate(block.Bytes); err == nil {
+			key = certificate.PublicKey
 		}
-		return certificate.PublicKey, nil
+	default:
+		return nil, fmt.Errorf("it holds a %s, not a PUBLIC KEY or a CERTIFICATE", block.Type)
 	}
-	return nil, fmt.Errorf("it holds a %s, not a PUBLIC KEY or a CERTIFICATE", block.Type)
+	if err != nil {
+		return nil, fmt.Errorf("it is damaged, or not a %s: %w", block.Type, err)
+	}
+	return key, nil
 }

@@ -2,16 +2,16 @@ package auth
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/roomcast/roomcast/internal/flow"
@@ -24,39 +24,46 @@ const (
 	fetchTimeout = 3 * time.Second
 	// fetchInterval is how long a key that the provider has withdrawn stays good.
 	fetchInterval = 5 * time.Minute
-	maxKeySet     = 1 << 20
 )
+
+var errProviderDown = errors.New("the identity provider's keys cannot be fetched just now")
 
 // provider keeps a copy of a JSON Web Key Set. jwkset's own client would fetch
 // on the caller's goroutine, which may be a loop, and does not tell a provider
 // that is down from a key that is unknown.
 type provider struct {
 	url      string
-	keys     atomic.Pointer[[]jwkset.JWK] // the last set that was fetched whole
+	keys     atomic.Pointer[[]signingKey] // the last set that was fetched whole
 	requests *flow.Queue[func(error)]     // at most one for each connection
 	stop     func()
+	log      *slog.Logger
+
+	// What was last logged, so that it is not repeated. Both belong to run's goroutine.
+	failure error
+	faults  []string
 }
 
 func startProvider(url string, log *slog.Logger) *provider {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
-	p := &provider{url: url, requests: flow.NewQueue[func(error)](), stop: func() { cancel(); <-stopped }}
-	p.keys.Store(new([]jwkset.JWK))
+	p := &provider{url: url, log: log, requests: flow.NewQueue[func(error)](), stop: func() { cancel(); <-stopped }}
+	p.keys.Store(new([]signingKey))
 	go func() {
 		defer close(stopped)
-		p.run(ctx, log)
+		p.run(ctx)
 	}()
 	return p
 }
 
-func (p *provider) run(ctx context.Context, log *slog.Logger) {
-	for failing := false; ctx.Err() == nil; {
+func (p *provider) run(ctx context.Context) {
+	for ctx.Err() == nil {
 		waiting := p.requests.Take(nil)
-		err := p.fetch(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			log.Error("cannot fetch the identity provider's keys; those fetched earlier stay in use", "cause", err)
+		cause := p.refresh(ctx)
+		err := forClients(cause)
+		if err != nil && !errors.Is(err, p.failure) && ctx.Err() == nil {
+			p.log.Error("cannot fetch the identity provider's keys; those fetched earlier stay in use", "cause", cause)
 		}
-		failing = err != nil
+		p.failure = err
 		for _, done := range waiting {
 			done(err)
 		}
@@ -69,45 +76,53 @@ func (p *provider) run(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-func (p *provider) fetch(ctx context.Context) error {
+// forClients keeps the provider's address and the network's details from them.
+func forClients(cause error) error {
+	if _, wrongAnswer := errors.AsType[notAKeySet](cause); cause == nil || wrongAnswer {
+		return cause
+	}
+	return errProviderDown
+}
+
+func (p *provider) refresh(ctx context.Context) error {
+	text, err := p.fetch(ctx)
+	if err != nil {
+		return err
+	}
+	keys, faults, err := parseKeySet(text)
+	if len(faults) > 0 && !slices.Equal(faults, p.faults) {
+		p.log.Warn("some of the identity provider's keys cannot be used", "count", len(faults), "causes", fmt.Sprintf("%.2000s", strings.Join(faults, "; ")))
+	}
+	if p.faults = faults; err == nil {
+		p.keys.Store(&keys)
+	}
+	return err
+}
+
+// fetch reads one byte more than a key set may have, so that a larger one is noticed.
+func (p *provider) fetch(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("it answered %s", response.Status)
+		return nil, fmt.Errorf("it answered %s", response.Status)
 	}
-	var set jwkset.JWKSMarshal
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxKeySet)).Decode(&set); err != nil {
-		return fmt.Errorf("its answer is not a key set: %w", err)
-	}
-	var keys []jwkset.JWK
-	for _, text := range set.Keys {
-		// RFC 7517, section 5: a key of a kind that is not understood spoils no other.
-		key, err := jwkset.NewJWKFromMarshal(text, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
-		if err == nil && text.USE != jwkset.UseEnc {
-			keys = append(keys, key)
-		}
-	}
-	if len(keys) == 0 {
-		return errors.New("its answer holds no signing key")
-	}
-	p.keys.Store(&keys)
-	return nil
+	return io.ReadAll(io.LimitReader(response.Body, maxKeySet+1))
 }
 
 func (p *provider) find(id, algorithm string) (found []jwt.VerificationKey) {
 	for _, key := range *p.keys.Load() {
-		if text := key.Marshal(); (id == "" || text.KID == id) && (text.ALG == "" || text.ALG.String() == algorithm) {
-			found = append(found, key.Key())
+		if key.suits(id, algorithm) {
+			found = append(found, key.public)
 		}
 	}
 	return found

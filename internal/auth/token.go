@@ -5,9 +5,7 @@ package auth
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -44,29 +42,6 @@ func (g Grants) check() error {
 				return err
 			}
 		}
-	}
-	return nil
-}
-
-type claims struct {
-	jwt.RegisteredClaims
-	Grants
-	User subject         `json:"sub"` // hides the library's, which refuses a number
-	Info json.RawMessage `json:"info,omitempty"`
-}
-
-// subject takes an integer's exact digits, which a float64 would round.
-type subject string
-
-var integer = regexp.MustCompile(`^-?[0-9]+$`)
-
-func (s *subject) UnmarshalJSON(text []byte) error {
-	if integer.Match(text) {
-		*s = subject(text)
-		return nil
-	}
-	if json.Unmarshal(text, (*string)(s)) != nil {
-		return errors.New(`"sub" must be a string or an integer`)
 	}
 	return nil
 }

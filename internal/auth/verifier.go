@@ -2,7 +2,6 @@ package auth
 
 import (
 	"crypto"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -60,7 +59,8 @@ func (v *Verifier) Close() {
 }
 
 // Refresh follows [ErrUnknownKey]. It calls done, from another goroutine, after
-// a fetch of the provider's keys that began later than this call.
+// a fetch of the provider's keys that began later than this call. The error
+// says why that fetch failed, and is fit to show to the client.
 func (v *Verifier) Refresh(done func(error)) { v.provider.requests.Put(done) }
 
 // Verify never waits for the network. Its errors are fit to show to the client.
@@ -71,19 +71,15 @@ func (v *Verifier) Verify(text string) (Token, error) {
 	}
 	var c claims
 	parsed, err := v.parser.ParseWithClaims(text, &c, v.keysFor)
-	mistyped, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
-	case mistyped != nil && (mistyped.Field == "Grants.read" || mistyped.Field == "Grants.write"):
-		return Token{}, errors.New(`the token's "read" and "write" must be lists of strings, such as ["lobby"]`)
 	case errors.Is(err, ErrUnknownKey), errors.Is(err, jwt.ErrTokenSignatureInvalid) && v.provider != nil && isAsymmetric(parsed):
 		// A provider may also rotate keys that have no id.
 		return Token{}, ErrUnknownKey
 	case err != nil:
 		return Token{}, err
-	case c.ExpiresAt == nil:
-		return Token{}, errors.New(`the token has no "exp"`)
-	case inMilliseconds(c.ExpiresAt) || inMilliseconds(c.IssuedAt) || inMilliseconds(c.NotBefore):
-		return Token{}, errors.New(`the token's "exp", "iat" and "nbf" must be in seconds, not milliseconds`)
+	}
+	if err := c.decode(); err != nil {
+		return Token{}, err
 	}
 	if err := v.checkClaims(&c); err != nil {
 		return Token{}, err
@@ -98,9 +94,6 @@ func (v *Verifier) Verify(text string) (Token, error) {
 	return t, nil
 }
 
-// inMilliseconds catches Date.now(), which would make a token that never expires.
-func inMilliseconds(date *jwt.NumericDate) bool { return date != nil && date.Unix() >= 1e12 }
-
 // checkClaims leaves expiry for last, so that a client is not sent to fetch a
 // new token that would be refused for good.
 func (v *Verifier) checkClaims(c *claims) error {
@@ -110,7 +103,19 @@ func (v *Verifier) checkClaims(c *claims) error {
 	}
 	timeless := c.RegisteredClaims
 	timeless.ExpiresAt = nil
-	return jwt.NewValidator(checks...).Validate(timeless)
+	switch err := jwt.NewValidator(checks...).Validate(timeless); {
+	case errors.Is(err, jwt.ErrTokenInvalidIssuer):
+		return fmt.Errorf(`the token's issuer ("iss") is %.200q, which is not --jwt-issuer`, c.Issuer)
+	case errors.Is(err, jwt.ErrTokenInvalidAudience):
+		return fmt.Errorf(`the token's audience ("aud") is %.200q, which does not include --jwt-audience`, []string(c.Audience))
+	case errors.Is(err, jwt.ErrTokenRequiredClaimMissing) && v.opts.Issuer != "" && c.Issuer == "":
+		return fmt.Errorf("%w; --jwt-issuer requires an issuer", c.missing("iss"))
+	case errors.Is(err, jwt.ErrTokenRequiredClaimMissing):
+		return fmt.Errorf("%w; send one with an audience (from Cognito, the ID token and not the access token), "+
+			"or set --jwt-audience '*' to accept the provider's tokens for any application", c.missing("aud"))
+	default:
+		return err
+	}
 }
 
 func isAsymmetric(t *jwt.Token) bool {

@@ -1,11 +1,12 @@
-// Package certs keeps a TLS certificate equal to its files. One goroutine for
-// each pair watches them, so that no handshake waits for a disk.
+// Package certs reads PEM files, and keeps a TLS certificate equal to its files.
+// One goroutine for each pair watches them, so that no handshake waits for a disk.
 package certs
 
 import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"os"
@@ -21,13 +22,19 @@ const pollInterval = time.Second
 
 type files struct{ cert, key []byte }
 
+// KeyError is a fault of a pair's key file, as opposed to its certificate file.
+type KeyError struct{ error }
+
 func read(certFile, keyFile string) (files, error) {
 	cert, certErr := os.ReadFile(certFile)
 	key, keyErr := os.ReadFile(keyFile)
-	if certErr != nil {
+	switch {
+	case certErr != nil:
 		return files{}, certErr
+	case keyErr != nil:
+		return files{cert: cert}, KeyError{keyErr}
 	}
-	return files{cert, key}, keyErr
+	return files{cert, key}, nil
 }
 
 func (f files) equal(other files) bool {
@@ -39,17 +46,45 @@ func load(certFile, keyFile string) (files, *tls.Certificate, error) {
 	if err != nil {
 		return f, nil, err
 	}
-	pair, err := tls.X509KeyPair(f.cert, f.key)
+	cert, err := cleanPEM(certFile, f.cert, "CERTIFICATE")
+	if err != nil {
+		return f, nil, err
+	}
+	key, err := cleanPEM(keyFile, f.key, "PRIVATE KEY")
+	if err != nil {
+		return f, nil, KeyError{err}
+	}
+	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
 		return f, nil, fmt.Errorf("%s and %s: %w", certFile, keyFile, err)
 	}
 	return f, &pair, nil
 }
 
-// Check says what keeps two files from being a certificate and its key.
-func Check(certFile, keyFile string) error {
-	_, _, err := load(certFile, keyFile)
-	return err
+// LoadPair reads a certificate chain and its key.
+func LoadPair(certFile, keyFile string) (tls.Certificate, error) {
+	_, pair, err := load(certFile, keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return *pair, nil
+}
+
+// LoadAuthorities reads the certificates that a client is to trust.
+func LoadAuthorities(path string) (*x509.CertPool, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	clean, err := cleanPEM(path, raw, "CERTIFICATE")
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(clean) {
+		return nil, fmt.Errorf("%s holds no certificate that can be parsed", path)
+	}
+	return pool, nil
 }
 
 // Watch returns a server's configuration that follows the files until ctx ends.

@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/nats-io/nkeys"
 
 	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/auth"
@@ -36,6 +39,7 @@ func (s *Settings) Complete(from *Sources) error {
 	for _, step := range []func(*Sources){s.completePorts, s.completeTokens, s.completeCluster, s.completeBackend, s.completeLimits, s.completeKeys} {
 		step(from)
 	}
+	s.Warnings = append(s.Warnings, from.warnings...)
 	return from.err
 }
 
@@ -79,7 +83,10 @@ func (s *Sources) keyPair(prefix, certFile, keyFile string) {
 	case keyFile == "":
 		s.refuse(prefix+"-cert", "it needs --%s-key", prefix)
 	default:
-		if err := certs.Check(certFile, keyFile); err != nil {
+		_, err := certs.LoadPair(certFile, keyFile)
+		if _, ofKey := errors.AsType[certs.KeyError](err); ofKey {
+			s.refuse(prefix+"-key", "%v", err)
+		} else if err != nil {
 			s.refuse(prefix+"-cert", "%v", err)
 		}
 	}
@@ -206,6 +213,28 @@ func (s *Settings) completeCluster(from *Sources) {
 		from.refuse("nats-url", "it is needed by --nats-creds, --nats-ca and --nats-cert")
 	}
 	from.keyPair("nats", s.NATSCert, s.NATSKey)
+	if s.NATSCA != "" {
+		if _, err := certs.LoadAuthorities(s.NATSCA); err != nil {
+			from.refuse("nats-ca", "%v", err)
+		}
+	}
+	if s.NATSCreds != "" {
+		if err := checkCredentials(s.NATSCreds); err != nil {
+			from.refuse("nats-creds", "%v", err)
+		}
+	}
+}
+
+// checkCredentials reads the file as the NATS client will, which leaves the JWT to the server.
+func checkCredentials(path string) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if _, err := nkeys.ParseDecoratedNKey(text); err != nil {
+		return fmt.Errorf("%s holds no usable seed (%w); give the .creds file as nsc wrote it", path, err)
+	}
+	return nil
 }
 
 func (s *Settings) completeBackend(from *Sources) {

@@ -15,9 +15,10 @@ import (
 // or else its key in the file. It remembers which, so that a message can point
 // to the right place.
 type Sources struct {
-	file    *file
-	origins map[string]string // by flag
-	err     error
+	file     *file
+	origins  map[string]string // by flag
+	err      error
+	warnings []string
 }
 
 // Variable returns the name of a flag's environment variable.
@@ -146,6 +147,12 @@ func (s *Sources) secret(flag string, value *string, path string) {
 		*value = s.readSecret(flag+"-file", path)
 	}
 	*value = strings.TrimSpace(*value)
+	if lines := strings.FieldsFunc(*value, func(r rune) bool { return r == '\n' || r == '\r' }); len(lines) > 1 {
+		if path != "" {
+			flag += "-file"
+		}
+		s.warnings = append(s.warnings, fmt.Sprintf("%s: it has %d lines, which are taken together as one secret, not as one each", s.name(flag), len(lines)))
+	}
 }
 
 func (s *Sources) readSecret(flag, path string) string {

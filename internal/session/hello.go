@@ -15,10 +15,7 @@ import (
 // maxVerifyWait is about how long a token may wait for a worker.
 const maxVerifyWait = 3 * time.Second
 
-var (
-	errProviderDown  = rooms.Unavailable.Errorf("the identity provider's keys cannot be fetched just now")
-	errTooManyTokens = rooms.Unavailable.Errorf("this node has more tokens than it can verify just now")
-)
+var errTooManyTokens = rooms.Unavailable.Errorf("this node has more tokens than it can verify just now")
 
 func (s *session) hello(c *call, r *request) {
 	token, user := r.text(fieldToken), r.text(fieldUser)
@@ -73,9 +70,9 @@ func (s *session) verify(c *call, text string, mayRefresh bool) {
 				case err == nil:
 					s.verify(c, text, false)
 				case s.client != nil:
-					c.fail(errProviderDown) // its present token holds
+					c.fail(rooms.Unavailable.Errorf("%s", err)) // its present token holds
 				default:
-					c.fail(ending{closeOverloaded, errProviderDown})
+					c.fail(ending{closeOverloaded, rooms.Unavailable.Errorf("%s", err)})
 				}
 			}))
 		default:

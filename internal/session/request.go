@@ -1,9 +1,7 @@
 package session
 
 import (
-	"bytes"
 	"math"
-	"regexp"
 	"strconv"
 
 	"github.com/roomcast/roomcast/internal/names"
@@ -110,10 +108,6 @@ func (r *request) check(err error) {
 
 func (r *request) has(f field) bool { return r.fields[f] != nil && string(r.fields[f]) != "null" }
 
-// escapes matches every escape, so that none is looked at from its middle. Its
-// group is half of a surrogate pair that stands alone.
-var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f])|\\.`)
-
 func (r *request) text(f field) string {
 	quoted := r.fields[f]
 	if !r.has(f) {
@@ -123,13 +117,8 @@ func (r *request) text(f field) string {
 		r.refuse("%q must be a string", fieldNames[f])
 		return ""
 	}
-	// Decoding would turn each such half into U+FFFD, and so two names into one.
-	if bytes.IndexByte(quoted, '\\') >= 0 {
-		for _, escape := range escapes.FindAllSubmatchIndex(quoted, -1) {
-			if escape[2] >= 0 {
-				r.refuse("%q must be valid Unicode", fieldNames[f])
-			}
-		}
+	if !names.DecodesExactly(quoted) {
+		r.refuse("%q must be valid Unicode", fieldNames[f])
 	}
 	return string(unquote(quoted))
 }
