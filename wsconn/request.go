@@ -36,10 +36,17 @@ func (r Request) Header(name string) string {
 }
 
 // SameHost reports whether origin names the host that the request was sent to.
+// Either may write out the default port of origin's scheme.
 func SameHost(origin, host string) bool {
 	parsed, err := url.Parse(origin)
-	return err == nil && parsed.Host != "" && strings.EqualFold(parsed.Host, host)
+	if err != nil || parsed.Host == "" {
+		return false
+	}
+	port := defaultPorts[parsed.Scheme]
+	return strings.EqualFold(strings.TrimSuffix(parsed.Host, port), strings.TrimSuffix(host, port))
 }
+
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
 var (
 	errNotHTTP     = errors.New("this is not an HTTP request")

@@ -13,7 +13,8 @@ import (
 )
 
 // Origin is a page's origin, or a pattern of them: the host may start with "*."
-// and the port may be "*". A lone "*" is every origin.
+// and the port may be "*". A lone "*" is every origin. No other pattern covers
+// "file://" or "null", which have no host.
 type Origin struct {
 	scheme, host, port string
 }
@@ -22,18 +23,27 @@ var (
 	originSyntax = regexp.MustCompile(`^([a-z][a-z0-9+.-]*)://((?:\*\.)?[^\s/:?#@*\[\]]+|\[[0-9a-f:.]+\])(?::([0-9]+|\*))?/*$`)
 	defaultPorts = map[string]string{"http": "80", "https": "443"}
 	everyOrigin  = Origin{host: "*"}
+	// Pages from a disk, as in Electron and Cordova, send one of these.
+	fileOrigin, nullOrigin = Origin{scheme: "file"}, Origin{host: "null"}
 )
 
 // UnmarshalText takes an origin as people write it, and keeps it as browsers send it.
 func (o *Origin) UnmarshalText(text []byte) (err error) {
 	clean := strings.ToLower(strings.TrimSpace(string(text)))
-	if clean == "*" {
+	switch clean {
+	case "*":
 		*o = everyOrigin
+		return nil
+	case "file://", "file:///":
+		*o = fileOrigin
+		return nil
+	case "null":
+		*o = nullOrigin
 		return nil
 	}
 	parts := originSyntax.FindStringSubmatch(clean)
 	if parts == nil {
-		return fmt.Errorf("%q is not an origin such as https://example.com or https://*.example.com:8443, with a scheme and no path", text)
+		return fmt.Errorf("%q is not an origin such as https://example.com or https://*.example.com:8443, with a scheme and no path, nor is it file:// or null", text)
 	}
 	if *o = (Origin{scheme: parts[1], port: parts[3]}); o.port == "" {
 		o.port = defaultPorts[o.scheme]
