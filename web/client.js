@@ -134,7 +134,8 @@ class Link {
   /** @param {string} json @param {(reply: Frame) => void} onReply */
   call(json, onReply) {
     const text = `{"id":${++this.#lastId},${json.slice(1)}`;
-    const limit = this.hello.max_message;
+    // A new connection's limit is not known before its hello, which the gateway judges.
+    const limit = this.state === "connected" ? this.hello.max_message : Infinity;
     if (new TextEncoder().encode(text).length > limit) {
       return onReply({ op: "error", code: "too_large", message: `a request has at most ${limit} bytes` });
     }
@@ -220,6 +221,9 @@ class Link {
       if (renewed) this.#renewIn(reply.retry_after_ms ?? backoff(2));
       // No close follows a malformed hello, and no retry would mend it.
       else if (reply.code === "bad_request") this.close(failure(reply.code, reply.message));
+      if (renewed && reply.code === "too_large") {
+        this.#events.emit("error", failure(reply.code, `the new token is past --max-message: ${reply.message}`));
+      }
       return;
     }
     this.hello = reply;
