@@ -148,6 +148,8 @@ func TestAMistakeNamesTheFileTheKeyAndTheCause(t *testing.T) {
 		`webhook-events = ["user.left"]`:            {`"webhook-events"`, "user.offline"},
 		`node-name = "my node"`:                     {`"node-name"`, "letters"},
 		"\nworkers = ":                              {"line 2", `"workers"`},
+		"workers = 1\rreactors = 1\r":               {"line 1", "carriage return"},
+		"\nworkers\u00a0= 1":                        {"line 2", "U+00A0"},
 		"[rooms]\nmatch = 'a'":                      {"[[rooms]]"},
 		"[[rooms]]\nread = 'users'":                 {"number 1", `"match"`, "missing"},
 		"[[rooms]]\nmatch = 'a '":                   {`"match"`, "space"},

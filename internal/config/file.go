@@ -77,6 +77,9 @@ func (f *file) parse(text string, flags map[string]*kong.Flag) (err error) {
 // bareValue is a line whose value is neither in quotes nor a list.
 var bareValue = regexp.MustCompile(`^\s*([\w-]+)\s*=\s*[^\s"'\[{]`)
 
+// oddSpace is a space that comes of copying from a web page, before any string or comment.
+var oddSpace = regexp.MustCompile(`^[^"'#]*?([^\P{Zs} ]|\x{200B})`)
+
 // syntaxError withholds the parser's message where it might quote a secret.
 func syntaxError(err error, text string, flags map[string]*kong.Flag) error {
 	syntax, ok := errors.AsType[toml.ParseError](err)
@@ -85,6 +88,12 @@ func syntaxError(err error, text string, flags map[string]*kong.Flag) error {
 	}
 	line, key, cause := syntax.Position.Line, syntax.LastKey, syntax.Message
 	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
+		if strings.Contains(strings.TrimSuffix(lines[line-1], "\r"), "\r") {
+			return fmt.Errorf("line %d ends in a lone carriage return; save the file with LF or CRLF line ends", line)
+		}
+		if found := oddSpace.FindStringSubmatch(lines[line-1]); found != nil {
+			return fmt.Errorf("line %d has %U, which looks like a space and is none; type the line again", line, []rune(found[1])[0])
+		}
 		_, faultAlone := toml.Decode(lines[line-1], new(map[string]any))
 		if found := bareValue.FindStringSubmatch(lines[line-1]); found != nil && faultAlone != nil {
 			key, cause = found[1], "a value other than a number, true or false needs straight quotes"
