@@ -33,19 +33,14 @@ func (b *Bus) connect() (err error) {
 	if err = b.checkServer(); err != nil {
 		return err
 	}
-	// Each direct get has a queue, which by default would take 512 KiB.
-	if b.reads, err = b.dial("reads", func(conn net.Conn) net.Conn { return conn }, nats.SyncQueueLen(2*store.MaxBatch)); err != nil {
+	if err = b.subscribeAtStart(); err != nil {
+		return err
+	}
+	if b.reads, err = b.dial("reads", func(conn net.Conn) net.Conn { return conn }); err != nil {
 		return err
 	}
 	link := store.Link{Requests: b.reads, Publish: b.publishMsg, Connected: b.connected.Load, AckPrefix: b.ackPrefix}
-	if err = b.store.Attach(link); err != nil {
-		return err
-	}
-	return errors.Join(
-		b.listen(b.subjects.EveryNode(), b.takeNote),
-		b.listen(b.subjects.Node(uint64(b.id)), b.takeNote),
-		b.listen(b.ackPrefix+"*", nil),
-	)
+	return b.store.Attach(link)
 }
 
 func (b *Bus) dial(role string, wrap func(net.Conn) net.Conn, extra ...nats.Option) (*nats.Conn, error) {
@@ -102,6 +97,10 @@ func (b *Bus) checkServer() error {
 	version := b.live.ConnectedServerVersion()
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < 2 || major == 2 && minor < 11 {
 		return fmt.Errorf("%s is version %s, and Roomcast needs 2.11 or later", b.serverName(), version)
+	}
+	// An account's or user's own max_payload comes after the greeting, which has the server's.
+	if err := b.live.FlushTimeout(linkTimeout); err != nil {
+		return fmt.Errorf("%s does not answer: %w", b.serverName(), err)
 	}
 	if needed := int64(max(b.opts.MaxData+store.PayloadOverhead, minPayload)); b.live.MaxPayload() < needed {
 		return fmt.Errorf("%s has a max_payload of %d bytes, and with this --max-message Roomcast needs %d", b.serverName(), b.live.MaxPayload(), needed)
@@ -165,6 +164,10 @@ func (b *Bus) reconnected(conn *nats.Conn) {
 }
 
 func (b *Bus) asyncError(_ *nats.Conn, _ *nats.Subscription, err error) {
+	if errors.Is(err, nats.ErrMaxSubscriptionsExceeded) {
+		b.Sync(func([]string, error) {}) // which deals with it, also where no join is waiting
+		return
+	}
 	b.log.Error("NATS reported an error", "cause", err)
 	if errors.Is(err, nats.ErrSlowConsumer) {
 		b.reportMiss()

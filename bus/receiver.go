@@ -41,14 +41,6 @@ func newReceiver() receiver {
 	return receiver{inbox: make(chan *nats.Msg, inboxSize), tasks: flow.NewQueue[func()](), routes: map[string]*Subscription{}}
 }
 
-// Subscription is this node's interest in one subject.
-type Subscription struct {
-	bus     *Bus
-	subject string
-	take    func(*nats.Msg) error
-	active  *nats.Subscription // owned by the sender
-}
-
 // Subscribe has receive called with a room's stored messages, and with those
 // that other nodes broadcast. It may wait, which holds back the whole bus. The
 // subscription is certain to hold after a [Bus.Sync]. A room has one at a time.
@@ -76,39 +68,6 @@ func (b *Bus) SubscribePresence(room string, receive func(from NodeID, change []
 // Announce tells the nodes that follow a room's presence of a change.
 func (b *Bus) Announce(room string, change []byte) {
 	b.publishLater(b.subjects.Presence(room), store.Record{Kind: store.KindPresence, Numbers: [3]uint64{uint64(b.id)}, Body: change}.Encode())
-}
-
-func (b *Bus) subscribe(subject string, take func(*nats.Msg) error) *Subscription {
-	s := &Subscription{bus: b, subject: subject, take: take}
-	b.routesMu.Lock()
-	b.routes[subject] = s
-	b.routesMu.Unlock()
-	b.outbound.Put(func() {
-		// It only fails on a closed connection. While reconnecting, nats.go keeps it for later.
-		s.active, _ = b.live.ChanSubscribe(subject, b.inbox)
-	})
-	return s
-}
-
-// Cancel ends the subscription, if s is not nil. A call that has begun may still finish.
-func (s *Subscription) Cancel() {
-	if s == nil {
-		return
-	}
-	b := s.bus
-	b.routesMu.Lock()
-	delete(b.routes, s.subject)
-	b.routesMu.Unlock()
-	b.outbound.Put(func() { _ = s.active.Unsubscribe() })
-}
-
-// listen subscribes for good, before the bus has started.
-func (b *Bus) listen(subject string, take func(*nats.Msg) error) error {
-	if take != nil {
-		b.routes[subject] = &Subscription{take: take}
-	}
-	_, err := b.live.ChanSubscribe(subject, b.inbox)
-	return err
 }
 
 func (b *Bus) receive() {
@@ -166,7 +125,7 @@ func (b *Bus) route(msg *nats.Msg) {
 	b.routesMu.Lock()
 	s := b.routes[msg.Subject]
 	b.routesMu.Unlock()
-	if s == nil {
+	if s == nil || !s.wants(msg) {
 		return
 	}
 	if err := s.take(msg); err != nil {

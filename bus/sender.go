@@ -15,11 +15,14 @@ import (
 type sender struct {
 	outbound    *flow.Queue[func()]
 	unconfirmed *flow.Queue[confirmation]
+	subs        subscriptions
+	accepted    accepted
 }
 
 // confirmation waits until the server has taken all that was sent before it.
 type confirmation struct {
-	reconnects uint64 // nats.go's count from before the sending; a later one means that bytes may be lost
+	reconnects    uint64 // nats.go's count from before the sending; a later one means that bytes may be lost
+	subscriptions uint64 // for a Sync, how many had been made
 	// One is set. synced also waits for an answer from each other node.
 	sent   func(error)
 	synced func(missing []string, err error)
@@ -103,7 +106,7 @@ func (b *Bus) gate(stored bool) *flow.Gate {
 // follows when it is heard again. Calls that come together share a round trip.
 func (b *Bus) Sync(done func(missing []string, err error)) {
 	b.outbound.Put(func() {
-		b.unconfirmed.Put(confirmation{reconnects: b.live.Stats().Reconnects, synced: done})
+		b.unconfirmed.Put(confirmation{reconnects: b.live.Stats().Reconnects, subscriptions: b.subs.made, synced: done})
 	})
 }
 
@@ -132,6 +135,7 @@ func (b *Bus) confirm() {
 			}
 		}
 		if len(syncs) > 0 {
+			b.checkSubscriptions(syncs[len(syncs)-1])
 			b.Ask(Question{Wait: syncWait, Done: func(missing []string) {
 				for _, c := range syncs {
 					c.synced(missing, nil)

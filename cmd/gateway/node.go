@@ -24,6 +24,7 @@ import (
 	"github.com/roomcast/roomcast/internal/handoff"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/session"
+	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/internal/wshooks"
 	"github.com/roomcast/roomcast/poller"
 	"github.com/roomcast/roomcast/rooms"
@@ -222,7 +223,7 @@ func (n *node) listenForClients() (err error) {
 		Origins: access.Origins{Allowed: n.AllowedOrigins, Loopback: n.Dev}, Proxies: n.TrustedProxies,
 		MaxMessage: int(n.MaxMessage), MaxQueue: int(n.ClientQueue), Rate: n.ClientRate, Heartbeat: n.Heartbeat.Duration,
 		MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
-		Node: n.bus.Name(), KeyWindow: n.bus.History().KeyWindow(), Metrics: n.metrics, Logger: n.log,
+		Node: n.bus.Name(), KeyWindow: store.Of(n.bus).KeyWindow(), Metrics: n.metrics, Logger: n.log,
 	}
 	if n.gatekeeper != nil {
 		protocol.AskBackend = n.gatekeeper.Ask

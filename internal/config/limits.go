@@ -37,7 +37,7 @@ func (s *Settings) completeLimits(from *Sources) {
 		from.refuse("history-ttl", "it must be at least 1s; --history-size 0 turns history off")
 	case s.Heartbeat.Duration < 100*time.Millisecond:
 		from.refuse("heartbeat", "it must be at least 100ms")
-	case s.MaxData() < int(s.MaxMessage):
+	case s.ClientQueue-envelope < s.MaxMessage:
 		s.warn("--client-queue is %v, so a published data can have at most %d bytes, whatever --max-message says", s.ClientQueue, s.MaxData())
 	}
 	s.shareDescriptors(from)

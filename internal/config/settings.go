@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/roomcast/roomcast/internal/access"
+	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/poller"
 )
 
@@ -100,5 +101,8 @@ type Signing struct {
 // envelope is the most that a push adds to its data: names, a cursor and framing.
 const envelope = 2 << 10
 
-// MaxData bounds a published data, so that one message alone never fills a client's queue.
-func (s *Settings) MaxData() int { return int(min(s.MaxMessage, s.ClientQueue-envelope)) }
+// MaxData bounds a published data, so that one message alone never fills a client's queue
+// and always fits the store.
+func (s *Settings) MaxData() int {
+	return int(min(s.MaxMessage, s.ClientQueue-envelope, store.MaxStored))
+}

@@ -115,16 +115,15 @@ func (s *Store) directGet(ctx context.Context, stream string, request getRequest
 	if err != nil {
 		return result, err
 	}
-	replies, err := s.link.Requests.SubscribeSync(s.link.Requests.NewInbox())
-	if err != nil {
-		return result, Unavailable(err)
-	}
-	defer func() { _ = replies.Unsubscribe() }()
-	err = s.link.Requests.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+stream, replies.Subject, body)
+	replyTo, replies := s.inbox.expect(max(request.Batch, len(request.MultiLast)) + 1) // the last marks the end
+	defer s.inbox.forget(replyTo)
+	err = s.link.Requests.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+stream, replyTo, body)
 	for previous := uint64(0); err == nil; {
 		var reply *nats.Msg
-		if reply, err = replies.NextMsgWithContext(ctx); err != nil {
-			break
+		select {
+		case reply = <-replies:
+		case <-ctx.Done():
+			return result, Unavailable(ctx.Err())
 		}
 		// Each reply names the one before it, which shows a batch that lost a part on the way.
 		switch status, chained := reply.Header.Get("Status"), headerNumber(reply, jetstream.LastSequenceHeader) == previous; {

@@ -7,29 +7,28 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/roomcast/roomcast/internal/flow"
 )
 
 const (
 	maxJobBytes = 256 << 20
-	// maxOpenJobs bounds those that have been tried and not finished, so that a
-	// backend that is down is not called for its whole backlog over and over.
-	maxOpenJobs = 1000
 	// jobLease is how long a job stays with a node that has stopped answering.
 	jobLease = 15 * time.Second
+	// jobsMissedFor is how long the queue may be out of reach, as in an election, before that is logged.
+	jobsMissedFor = 10 * time.Second
 )
 
 func (s *Store) jobConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name: s.subjects.jobStream(), Subjects: []string{s.subjects.jobs()},
 		Retention: jetstream.WorkQueuePolicy, MaxBytes: maxJobBytes, Discard: jetstream.DiscardNew,
-		Duplicates: maxKeyWindow,
 	}
 }
 
-// Enqueue stores a job for some node's [Store.Work]. Within two minutes, the same
-// id stores nothing more. It calls back as [Store.Append] does.
+// Enqueue stores a job for some node's [Store.Work]. Within the duplicate window,
+// the same id stores nothing more. It calls back as [Store.Append] does.
 func (s *Store) Enqueue(id string, job []byte, done func(error)) error {
 	msg := &nats.Msg{Subject: s.subjects.jobs(), Header: idHeader(id), Data: Record{Kind: KindEntry, Body: job}.Encode()}
 	return s.write(msg, func(_ uint64, err error) { done(err) })
@@ -51,40 +50,50 @@ func (s *Store) Work(ctx context.Context, atOnce int, run func(job []byte, attem
 	slots := make(chan struct{}, atOnce)
 	var running sync.WaitGroup
 	defer running.Wait()
-	for ctx.Err() == nil {
-		err := s.pullJobs(ctx, atOnce, func(msg jetstream.Msg) {
+	complain := rate.Sometimes{Interval: time.Minute}
+	for workedAt := time.Now(); ctx.Err() == nil; {
+		attached, err := s.pullJobs(ctx, atOnce, func(msg jetstream.Msg) {
 			slots <- struct{}{}
 			running.Go(func() {
 				defer func() { <-slots }()
 				s.runJob(msg, run)
 			})
 		})
-		if ctx.Err() == nil {
-			s.log.Debug("waiting for the job queue", "cause", err)
-			flow.Sleep(ctx, time.Second)
+		if attached {
+			workedAt = time.Now()
 		}
+		if time.Since(workedAt) > jobsMissedFor && ctx.Err() == nil {
+			complain.Do(func() { s.log.Error("cannot read the job queue, so no webhook can be sent", "cause", err) })
+		}
+		flow.Sleep(ctx, time.Second)
 	}
 }
 
-// pullJobs returns when the consumer has to be set up again.
-func (s *Store) pullJobs(ctx context.Context, atOnce int, start func(jetstream.Msg)) error {
+// pullJobs returns when the consumer has to be set up again, and reports whether it had been.
+func (s *Store) pullJobs(ctx context.Context, atOnce int, start func(jetstream.Msg)) (attached bool, err error) {
 	setup, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
-	consumer, err := s.js.CreateOrUpdateConsumer(setup, s.subjects.jobStream(), jetstream.ConsumerConfig{
-		Durable: "workers", AckWait: jobLease, MaxAckPending: maxOpenJobs,
-	})
+	// MaxAckPending bounds the jobs that have been tried and not finished, so that a
+	// backend that is down is not called for its whole backlog over and over. Left
+	// out, it is 1,000 or the limit of the server or account, if that is lower.
+	consumer, err := s.js.CreateOrUpdateConsumer(setup, s.subjects.jobStream(), jetstream.ConsumerConfig{Durable: "workers", AckWait: jobLease})
 	if err != nil {
-		return err
+		return false, err
 	}
-	jobs, err := consumer.Messages(jetstream.PullMaxMessages(atOnce), jetstream.PullExpiry(5*time.Second), jetstream.PullHeartbeat(2*time.Second))
+	// Jobs that are fetched wait for a turn on their lease, which must last for that and the run.
+	batch := max(atOnce-1, 1)
+	if limit := consumer.CachedInfo().Config.MaxRequestBatch; limit > 0 {
+		batch = min(batch, limit)
+	}
+	jobs, err := consumer.Messages(jetstream.PullMaxMessages(batch), jetstream.PullExpiry(5*time.Second), jetstream.PullHeartbeat(2*time.Second))
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer jobs.Stop()
 	for {
 		msg, err := jobs.Next(jetstream.NextContext(ctx))
 		if err != nil {
-			return err
+			return true, err
 		}
 		start(msg)
 	}

@@ -27,8 +27,9 @@ const (
 	// MinInFlight is allowed however slowly NATS confirms. Between the two, the
 	// bound is what it confirmed in the last second.
 	MinInFlight = 1 << 20
-	// MaxBatch is the most replies that one request to the store brings.
-	MaxBatch = pageMessages
+	// MaxStored is the largest data that can be stored, since a record in
+	// JetStream's files has at most 32 MiB, whatever max_payload says.
+	MaxStored = 32<<20 - PayloadOverhead
 )
 
 // History sizes the store of messages.
@@ -77,10 +78,12 @@ type Store struct {
 	link     Link
 	js       jetstream.JetStream
 
-	acks    ackTable
-	shards  [Shards]shardState
-	up      atomic.Bool
-	damaged chan struct{} // a stream has vanished
+	acks      ackTable
+	inbox     inbox
+	keyWindow atomic.Int64 // zero unless NATS has shortened it
+	shards    [Shards]shardState
+	up        atomic.Bool
+	damaged   chan struct{} // a stream has vanished
 }
 
 // New returns a store that needs [Store.Attach] and then [Store.Prepare].
@@ -93,8 +96,10 @@ func New(config Config) *Store {
 // Attach gives the store its connections.
 func (s *Store) Attach(link Link) (err error) {
 	s.link = link
-	s.js, err = jetstream.New(link.Requests)
-	return err
+	if s.js, err = jetstream.New(link.Requests); err != nil {
+		return err
+	}
+	return s.inbox.subscribe(link.Requests)
 }
 
 // Up reports whether the store answered when last asked, which is every few seconds.

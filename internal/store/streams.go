@@ -40,7 +40,6 @@ func (s *Store) shardConfig(shard int) jetstream.StreamConfig {
 		// The extra message proves that nothing before the others is missing.
 		MaxMsgsPerSubject: int64(h.Size) + 1,
 		MaxAge:            h.TTL, MaxBytes: h.MaxBytes / Shards,
-		Duplicates:  h.KeyWindow(),
 		AllowDirect: true, AllowRollup: true,
 		RePublish: &jetstream.RePublish{Source: prefix + "*", Destination: s.subjects.Room("") + "{{wildcard(1)}}"},
 	}
@@ -109,6 +108,9 @@ func (s *Store) ensureStreams(ctx context.Context, update, rewound bool, patienc
 	if err == nil {
 		err = s.checkpointShards(ctx)
 	}
+	if err == nil {
+		err = s.readKeyWindow(ctx)
+	}
 	s.up.Store(err == nil)
 	return err
 }
@@ -139,6 +141,8 @@ var permanentRefusals = map[jetstream.ErrorCode]bool{
 	10052: true, // invalid configuration
 	10065: true, // subjects overlap with another stream's
 	10074: true, // replicas without a cluster
+	10120: true, // the account has no limits for this many replicas
+	10122: true, // a stream is larger than the account allows one to be
 }
 
 func (s *Store) findStream(ctx context.Context, name string) (*jetstream.StreamConfig, error) {
@@ -172,7 +176,7 @@ func (s *Store) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, 
 	next.Replicas = cmp.Or(s.config.Replicas, found.Replicas)
 	next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, found.MaxMsgsPerSubject)
 	next.MaxAge, next.MaxBytes = wanted.MaxAge, wanted.MaxBytes
-	next.Duplicates = cmp.Or(wanted.Duplicates, found.Duplicates)
+	next.Duplicates = 0 // see keywindow.go
 	// A room that is full shows that it may have lost messages. Under a higher
 	// limit it no longer would.
 	if rewound || next.MaxMsgsPerSubject > found.MaxMsgsPerSubject {
