@@ -17,7 +17,7 @@ import (
 )
 
 // backlogMessages of 50 kB take longer to copy than a node takes to start.
-const backlogMessages = 1000
+const backlogMessages = 200
 
 // publishBacklog stores numbered messages that [countBacklog] can find in a node's files.
 func publishBacklog(t *testing.T, n *Node) {
@@ -117,7 +117,7 @@ func TestANodeThatWasCutOffIsNotReadyWhileItCatchesUp(t *testing.T) {
 	awaitReadiness(t, cutOff, http.StatusOK, `{"status":"ready","bus":"up","store":"down"}`)
 
 	for _, link := range links {
-		link.Throttle(5 << 20)
+		link.Throttle(1 << 20)
 		link.Mend()
 	}
 	cutOff.AwaitMetric("roomcast_store_caught_up", 0)
