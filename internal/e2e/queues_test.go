@@ -186,17 +186,17 @@ func TestOverloadedWorkersKeepVerifyingTokens(t *testing.T) {
 	t.Parallel()
 	var key *ecdsa.PrivateKey
 	var file []byte
-	for range 8 {
+	for range 150 {
 		var err error
-		key, err = ecdsa.GenerateKey(elliptic.P521(), rand.Reader)
+		key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 		testkit.Check(t, err)
 		public, err := x509.MarshalPKIXPublicKey(key.Public())
 		testkit.Check(t, err)
 		file = append(file, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})...)
 	}
-	token, err := jwt.NewWithClaims(jwt.SigningMethodES512, jwt.MapClaims{"sub": "ada", "exp": time.Now().Add(time.Hour).Unix()}).SignedString(key)
+	token, err := jwt.NewWithClaims(jwt.SigningMethodES256, jwt.MapClaims{"sub": "ada", "exp": time.Now().Add(time.Hour).Unix()}).SignedString(key)
 	testkit.Check(t, err)
-	n := New(t, "--history-size=0", "--max-connections-per-user=0", "--jwt-public-key", File(t, "keys.pem", string(file)))
+	n := New(t, "--history-size=0", "--workers=2", "--max-connections-per-user=0", "--jwt-public-key", File(t, "keys.pem", string(file)))
 	n.Env = []string{"GOMAXPROCS=1"}
 	n.Start()
 
@@ -217,7 +217,7 @@ func TestOverloadedWorkersKeepVerifyingTokens(t *testing.T) {
 		case <-ctx.Done():
 		}
 	}
-	for range 32 {
+	for range 16 {
 		hellos.Go(hello)
 	}
 	for refused, verifiedSince := 0, 0; verifiedSince < 50; {

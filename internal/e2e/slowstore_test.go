@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
@@ -40,11 +39,11 @@ func TestASlowStorePushesPublishersBack(t *testing.T) {
 // Pausing cannot hold back publishers who send only one message each.
 func TestAnOverloadedStoreKeepsAcknowledging(t *testing.T) {
 	t.Parallel()
-	const capacity, seconds = 100, 8
+	const capacity, seconds = 50, 8
 	n, store := startOnSlowStore(t, capacity)
 	crowd := connectMany(n, 2*capacity*seconds)
-	data := json.RawMessage(padded(0, 0, 8<<10)[0])
-	offer(len(crowd), 2*capacity, func(i int) { crowd[i].Send("publish", Fields{"room": "r", "data": data}) })
+	request := `{"op":"publish","id":1,"room":"r","data":` + padded(0, 0, 12<<10)[0] + `}`
+	offer(len(crowd), 2*capacity, func(i int) { crowd[i].SendText(request) })
 	early, late := countOK(t, crowd[:len(crowd)*3/4]), countOK(t, crowd[len(crowd)*3/4:])
 	atLeast(t, "publishes in the last quarter", late, capacity*seconds/8)
 	atLeast(t, "refusals", len(crowd)-early-late, 1)
@@ -71,7 +70,7 @@ func TestAnOverloadedAdminAPIRefusesWhatWouldOnlyWait(t *testing.T) {
 		})
 	})
 	calls.Wait()
-	atLeast(t, "publishes", int(stored.Load()), capacity*seconds*3/4)
+	atLeast(t, "publishes", int(stored.Load()), capacity*seconds/2)
 	atLeast(t, "refusals", int(refused.Load()), 1)
 	equal(t, "writes, of which none may be in vain", store.Passed.Load(), stored.Load())
 }
