@@ -49,13 +49,14 @@ type Bus struct {
 
 	sender
 	receiver
-	peers     peerTable
-	store     *store.Store
-	unstored  flow.Window
-	ctx       context.Context // ends with Close
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
-	closeOnce sync.Once
+	peers      peerTable
+	store      *store.Store
+	unstored   flow.Window
+	announcing atomic.Int64    // the charge for the announcements that await the sender
+	ctx        context.Context // ends with Close
+	cancel     context.CancelFunc
+	running    sync.WaitGroup
+	closeOnce  sync.Once
 }
 
 // Open starts the embedded server or reaches the external one. Then come

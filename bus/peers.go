@@ -55,14 +55,21 @@ func (t *peerTable) knows(id NodeID) bool {
 	return t.nodes[id] != nil
 }
 
-// linkRestored skips a beat, since what we sent last may be lost, and gives the
-// others a fresh chance to be heard.
-func (t *peerTable) linkRestored() {
+// skipBeat tells the others that they have missed something of ours.
+func (t *peerTable) skipBeat() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.beat > 0 {
 		t.beat++
 	}
+}
+
+// linkRestored skips a beat, since what we sent last may be lost, and gives the
+// others a fresh chance to be heard.
+func (t *peerTable) linkRestored() {
+	t.skipBeat()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, p := range t.nodes {
 		p.heardAt = time.Now()
 	}

@@ -42,7 +42,7 @@ func newReceiver() receiver {
 }
 
 // Subscribe has receive called with a room's stored messages, and with those
-// that other nodes broadcast. It may wait, which holds back the whole bus. The
+// that other nodes broadcast. If it waits, so does the whole bus. The
 // subscription is certain to hold after a [Bus.Sync]. A room has one at a time.
 func (b *Bus) Subscribe(room string, receive func(Message)) *Subscription {
 	return b.subscribe(b.subjects.Room(room), func(msg *nats.Msg) error {
@@ -65,9 +65,24 @@ func (b *Bus) SubscribePresence(room string, receive func(from NodeID, change []
 	})
 }
 
-// Announce tells the nodes that follow a room's presence of a change.
+// maxAnnouncements bounds those that wait for the sender, each charged its bytes and announcementCharge.
+const maxAnnouncements, announcementCharge = 8 << 20, 256
+
+// Announce tells the nodes that follow a room's presence of a change. If too many
+// are waiting to be sent, it drops this one and skips a heartbeat's number, which
+// has the other nodes load their presence again.
 func (b *Bus) Announce(room string, change []byte) {
-	b.publishLater(b.subjects.Presence(room), store.Record{Kind: store.KindPresence, Numbers: [3]uint64{uint64(b.id)}, Body: change}.Encode())
+	if b.announcing.Load() >= maxAnnouncements {
+		b.peers.skipBeat()
+		return
+	}
+	subject, payload := b.subjects.Presence(room), store.Record{Kind: store.KindPresence, Numbers: [3]uint64{uint64(b.id)}, Body: change}.Encode()
+	charge := int64(len(subject) + len(payload) + announcementCharge)
+	b.announcing.Add(charge)
+	b.outbound.Put(func() {
+		_ = b.live.Publish(subject, payload)
+		b.announcing.Add(-charge)
+	})
 }
 
 func (b *Bus) receive() {

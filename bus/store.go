@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
@@ -53,7 +54,7 @@ var (
 	// ErrFull is wrapped by the error of a write that a table or the job queue has no room for.
 	ErrFull = store.ErrFull
 	// ErrBadBackup and ErrNotEmpty are errors of [Bus.Restore].
-	ErrBadBackup, ErrNotEmpty = store.ErrBadBackup, store.ErrNotEmpty
+	ErrBadBackup, ErrNotEmpty = event.ErrBadBackup, event.ErrNotEmpty
 )
 
 // Shard returns the stream that holds a room, from 0 to Shards-1.

@@ -1,179 +1,59 @@
 package rooms
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/roomcast/roomcast/poller"
+	"github.com/roomcast/roomcast/internal/hub"
 )
 
-// Client is a member's place in the hub. Any goroutine may call ID and User.
-type Client struct {
-	member  Member
-	outlet  outlet
-	conn    *poller.Conn
-	station *station
-	seats   []*seat // sorted by room
+// Client is a signed-in connection. Any goroutine may call ID and User.
+type Client hub.Client
 
-	number      uint64
-	connectedAt int64 // Unix milliseconds
-	user, info  string
-	issuedAt    int64
-
-	cramped  bool // replays wait for the queue to empty
-	replying bool // so does a page of history or presence
-	stuck    bool // it has kept a batch waiting and not caught up since
-	closed   bool
-}
-
-// Connect admits a member, on its loop. Its error is a [Dismissal]. The client
-// uses the connection's WhenDrained, and must be closed when the connection is.
-func (h *Hub) Connect(a Arrival) (*Client, error) {
-	c := &Client{
-		member: a.Member, outlet: outlet{a.Encoder, a.Sink}, conn: a.Conn, station: h.stations[a.Conn.Loop().Index()],
-		user: a.Who.User, info: a.Who.Info, issuedAt: a.Who.IssuedAt, connectedAt: time.Now().UnixMilli(),
-	}
-	// Listed first and checked second, it cannot slip past a ban or a drain that
-	// comes at the same time: that either finds it or is found by it.
-	h.clients.add(c)
-	err := h.Admitting()
-	if err == nil {
-		err = h.bans.judge(a.Who)
-	}
-	if err != nil {
-		h.clients.remove(c)
-		return nil, err
-	}
-	h.countUser(c.user, true)
-	return c, nil
-}
-
-// Admitting returns a [Dismissal] while the hub takes no new clients.
-func (h *Hub) Admitting() error {
-	switch {
-	case h.draining.Load():
-		return drained
-	case !h.ready.Load():
-		return Dismissal{Starting, "this node is still waiting for its store"}
-	}
-	return nil
-}
-
-func (c *Client) hub() *Hub { return c.station.hub }
+func (c *Client) inner() *hub.Client { return (*hub.Client)(c) }
 
 // ID is unique in the cluster. Those of one node sort in the order of arrival.
-func (c *Client) ID() string { return c.hub().clientID(c.number) }
-
-func (h *Hub) clientID(number uint64) string {
-	return fmt.Sprintf("%08x-%010x", h.bus.ID()>>32, number)
-}
+func (c *Client) ID() string { return c.inner().ID() }
 
 // User returns the client's user id.
-func (c *Client) User() string { return c.user }
+func (c *Client) User() string { return c.inner().User() }
 
 // Renew takes a new token of the same user. Its error is a [Dismissal]. Presence
 // keeps the info that it first showed.
-func (c *Client) Renew(who Identity) error {
-	if err := c.hub().bans.judge(who); err != nil {
-		return err
-	}
-	c.issuedAt = who.IssuedAt
-	return nil
-}
+func (c *Client) Renew(who Identity) error { return c.inner().Renew(who) }
 
 // Rooms returns those that the client joined by its own right, in order.
-func (c *Client) Rooms() (rooms []string) {
-	for _, s := range c.seats {
-		if !s.placed {
-			rooms = append(rooms, s.lane.room.name)
-		}
-	}
-	return rooms
+func (c *Client) Rooms() (rooms []string) { return c.inner().Rooms() }
+
+// Join calls done, perhaps before it returns, once all that is published in the
+// room from then on will be delivered. Any replay follows done. For a client that
+// is in the room already, Presence is set anew, and Since or Last replay again.
+func (c *Client) Join(request Join, done func(Seat, error)) { c.inner().Join(request, done) }
+
+// Leave does nothing if the client is not in the room.
+func (c *Client) Leave(room string) { c.inner().Leave(room) }
+
+// Remove is Leave by the server's will, of which the member is told. It reports
+// whether the client was in the room.
+func (c *Client) Remove(room, reason string) bool { return c.inner().Remove(room, reason) }
+
+// Publish calls done, perhaps before it returns, once the message is stored, or
+// else once the bus has it. p must have passed [Hub.Check]. If the bus or a loop
+// is then behind, the client's connection is paused until it has caught up.
+func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
+	c.inner().Publish(p, done)
+}
+
+// History calls done, perhaps before it returns. q must have passed its Check. A
+// room without history has an empty one.
+func (c *Client) History(q HistoryQuery, done func(HistoryPage, error)) { c.inner().History(q, done) }
+
+// Presence calls done, perhaps before it returns, with an answer that reflects
+// every join and leave that any node had answered before the call.
+func (c *Client) Presence(q PresenceQuery, done func(PresencePage, error)) {
+	c.inner().Present(q, done)
 }
 
 // Flush delivers at once what is waiting for the client's loop, so that a reply
 // sent next follows the messages that were published before it.
-func (c *Client) Flush() { c.station.deliverAll(false) }
-
-// Leave does nothing if the client is not in the room.
-func (c *Client) Leave(room string) {
-	if s := c.seat(room); s != nil {
-		s.lane.catchUp()
-		c.giveUp(s)
-	}
-}
-
-// Remove is Leave by the server's will, of which the member is told. It reports
-// whether the client was in the room.
-func (c *Client) Remove(room, reason string) bool {
-	s := c.seat(room)
-	admitted := s != nil && s.state != joining
-	if c.Leave(room); admitted {
-		c.tell(&Event{Kind: Left, Room: room, Reason: reason})
-	}
-	return admitted
-}
+func (c *Client) Flush() { c.inner().Flush() }
 
 // Close leaves all rooms.
-func (c *Client) Close() {
-	if c.closed {
-		return
-	}
-	c.closed = true
-	for len(c.seats) > 0 {
-		c.giveUp(c.seats[len(c.seats)-1])
-	}
-	c.hub().clients.remove(c)
-	c.hub().countUser(c.user, false)
-}
-
-func (c *Client) searchSeats(room string) (index int, found bool) {
-	return slices.BinarySearchFunc(c.seats, room, func(s *seat, room string) int { return strings.Compare(s.lane.room.name, room) })
-}
-
-func (c *Client) seat(room string) *seat {
-	if i, found := c.searchSeats(room); found {
-		return c.seats[i]
-	}
-	return nil
-}
-
-// takeSeat returns the client's seat in a room, which may be a new one.
-func (c *Client) takeSeat(room string) (*seat, error) {
-	i, found := c.searchSeats(room)
-	if found {
-		return c.seats[i], nil
-	}
-	h := c.hub()
-	if len(c.seats) >= h.opts.MaxRooms {
-		return nil, LimitReached.Errorf("a connection can be in at most %d rooms", h.opts.MaxRooms)
-	}
-	s := &seat{client: c, lane: h.occupy(room, c.station)}
-	s.lane.add(s)
-	c.seats = slices.Insert(c.seats, i, s)
-	return s, nil
-}
-
-func (c *Client) giveUp(s *seat) {
-	r := s.lane.room
-	i, _ := c.searchSeats(r.name)
-	c.seats = slices.Delete(c.seats, i, i+1)
-	if s.state != joining {
-		r.depart(c.user)
-	}
-	s.lane.remove(s)
-}
-
-// tell delivers an event to this client alone.
-func (c *Client) tell(e *Event) {
-	encoded := e.encode(c.outlet.encoder)
-	c.outlet.sink.Deliver(encoded)
-	c.station.count([]*Event{e}, 1, len(encoded))
-}
-
-// onLoop adapts a callback so that any goroutine may call it.
-func onLoop[T any](c *Client, done func(T, error)) func(T, error) {
-	return func(result T, err error) { c.conn.Post(func() { done(result, err) }) }
-}
+func (c *Client) Close() { c.inner().Close() }

@@ -3,24 +3,12 @@ package rooms
 import (
 	"context"
 	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
-
-	"github.com/tidwall/btree"
 
 	"github.com/roomcast/roomcast/bus"
-	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/control"
+	"github.com/roomcast/roomcast/internal/hub"
 	"github.com/roomcast/roomcast/poller"
 )
-
-// Policy is how one room is kept.
-type Policy struct {
-	// History stores its messages, if the bus stores any.
-	History bool
-	// Presence lets members see who is there.
-	Presence bool
-}
 
 // Options configures [New].
 type Options struct {
@@ -47,196 +35,81 @@ type Options struct {
 }
 
 // Hub is one node's rooms and clients.
-//
-// Locks are taken in this order, and none is held across I/O: a room's, a
-// census room's, then the hub's, a surveyor's or a station's.
-type Hub struct {
-	opts      Options
-	bus       *bus.Bus
-	stations  []*station
-	surveyors []*surveyor // by shard; none without history
-	reads     storeReads
-	clients   directory
-	bans      banTable
-	census    [censuses]*room
-	topics    map[string]func(question []byte, reply func([]byte))
-	heldBack  map[bool]*flow.Line // the backend's publishes that have to wait, by whether they are stored
-	counts    counters
-	archived  atomic.Int64 // bytes in all rooms' archives
-
-	occupiedRooms atomic.Int64
-
-	mu     sync.RWMutex
-	rooms  map[string]*room
-	sorted btree.Map[string, *room] // the same, for paging
-	tended map[*room]struct{}       // have a roster or an archive, which expire
-
-	ready, draining atomic.Bool
-	drainAsked      chan struct{}
-	started         time.Time
-	ctx             context.Context // ends with Close
-	cancel          context.CancelFunc
-	running         sync.WaitGroup
-}
+type Hub control.Control
 
 // New returns a hub that admits nobody until [Hub.Prepare] has succeeded.
 func New(opts Options) *Hub {
-	h := &Hub{opts: opts, bus: opts.Bus, rooms: map[string]*room{}, tended: map[*room]struct{}{}, drainAsked: make(chan struct{}, 1), started: time.Now()}
-	h.ctx, h.cancel = context.WithCancel(context.Background())
-	h.clients, h.reads, h.bans.stale = newDirectory(), newStoreReads(), make(chan struct{}, 1)
-	h.heldBack = map[bool]*flow.Line{false: flow.NewLine(1, maxPublishWait), true: flow.NewLine(1, maxPublishWait)}
-	for _, loop := range opts.Server.Loops() {
-		h.stations = append(h.stations, newStation(h, loop))
-	}
-	if h.bus.History().Size > 0 {
-		for shard := range bus.Shards {
-			s := &surveyor{hub: h, shard: shard, feeds: map[*feed]struct{}{}, requests: flow.NewQueue[surveyRequest]()}
-			h.surveyors = append(h.surveyors, s)
-			h.running.Go(s.run)
-		}
-	}
-	if opts.Census {
-		h.openCensus()
-	}
-	h.registerTopics()
-	h.running.Go(func() { h.reads.serve(h.ctx) })
-	h.running.Go(h.tend)
-	h.bus.Start(bus.Handler{Missed: h.missed, NodeLeft: h.nodeLeft, Answer: h.answer})
-	return h
+	h := hub.New(hub.Options{
+		Bus: opts.Bus, Server: opts.Server, Policy: opts.Policy, KeepSets: opts.Census, Stored: opts.Stored,
+		MaxData: opts.MaxData, MaxQueue: opts.MaxQueue, MaxRooms: opts.MaxRooms, Logger: opts.Logger,
+	})
+	c := control.New(h, control.Options{Bus: opts.Bus, Server: opts.Server, Removed: opts.Removed, Version: opts.Version})
+	h.Start()
+	return (*Hub)(c)
+}
+
+func (h *Hub) cluster() *control.Control { return (*control.Control)(h) }
+
+func (h *Hub) local() *hub.Hub { return h.cluster().Hub() }
+
+// Connect admits a member, on its loop. Its error is a [Dismissal]. The client
+// uses the connection's WhenDrained, and must be closed when the connection is.
+func (h *Hub) Connect(a Arrival) (*Client, error) {
+	c, err := h.local().Connect(a)
+	return (*Client)(c), err
 }
 
 // Prepare waits for the store and reads the bans. Its errors are those of [bus.Bus.Prepare].
-func (h *Hub) Prepare(ctx context.Context) error {
-	if err := h.bus.Prepare(ctx); err != nil {
-		return err
-	}
-	for err := h.refreshBans(ctx); err != nil; err = h.refreshBans(ctx) {
-		if AsError(err).Code != Unavailable || !flow.Sleep(ctx, 200*time.Millisecond) {
-			return err
-		}
-	}
-	h.running.Go(h.followBans)
-	h.ready.Store(true)
-	return nil
-}
+func (h *Hub) Prepare(ctx context.Context) error { return h.local().Prepare(ctx) }
 
 // Close stops the hub's goroutines. Its clients should have gone by then.
-func (h *Hub) Close() {
-	h.cancel()
-	h.running.Wait()
-}
+func (h *Hub) Close() { h.local().Close() }
 
 // Policy returns how a room is really kept.
-func (h *Hub) Policy(room string) Policy {
-	policy := h.opts.Policy(room)
-	policy.History = policy.History && h.surveyors != nil
-	return policy
+func (h *Hub) Policy(room string) Policy { return h.local().Policy(room) }
+
+// Admitting returns a [Dismissal] while the hub takes no new clients.
+func (h *Hub) Admitting() error { return h.local().Admitting() }
+
+// Check says what is wrong with a publication's form.
+func (h *Hub) Check(p Publication) error { return h.local().Check(p) }
+
+// Publish is [Client.Publish] for the backend, and checks p itself. If ctx ends
+// first, the outcome is unknown.
+func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err error) {
+	return h.local().Publish(ctx, p)
 }
 
-// acquire returns the named room, which stays in the hub until it is released.
-func (h *Hub) acquire(name string) *room {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	r, found := h.rooms[name]
-	if !found {
-		r = &room{hub: h, name: name, policy: h.Policy(name), lanes: make([]*lane, len(h.stations))}
-		h.rooms[name] = r
-		h.sorted.Set(name, r)
-	}
-	r.references++
-	return r
+// PublishAll publishes in order. After each quarter of a client's queue it
+// waits until the members that are reading have taken what they were sent, on
+// every node, so that a batch does not by itself make one too slow.
+func (h *Hub) PublishAll(ctx context.Context, batch []Publication) []Result {
+	return h.local().PublishAll(ctx, batch)
 }
 
-func (h *Hub) release(r *room) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if r.references--; r.references == 0 {
-		delete(h.rooms, r.name)
-		h.sorted.Delete(r.name)
-		delete(h.tended, r)
-	}
+// History is [Client.History] for the backend.
+func (h *Hub) History(ctx context.Context, q HistoryQuery) (HistoryPage, error) {
+	return h.local().History(ctx, q)
 }
 
-// find returns nil for a room that nobody here has an interest in.
-func (h *Hub) find(name string) *room {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	return h.rooms[name]
+// Purge deletes a room's history. Cursors from before it no longer resume.
+func (h *Hub) Purge(ctx context.Context, room string) error { return h.local().Purge(ctx, room) }
+
+// Stats involves no loop, so it answers when one is stuck.
+func (h *Hub) Stats() Stats { return h.local().Stats() }
+
+// Presence is [Client.Presence] for the backend, from which no policy hides it.
+func (h *Hub) Presence(ctx context.Context, q PresenceQuery) (PresencePage, error) {
+	return h.local().Present(ctx, q)
 }
 
-// eachRoom visits rooms in order, from a name on, until visit returns false. It
-// holds the hub's lock only in short stretches, and never during a visit.
-func (h *Hub) eachRoom(from string, visit func(*room) bool) {
-	for stretch := make([]*room, 0, 256); ; stretch = stretch[:0] {
-		h.mu.RLock()
-		h.sorted.Ascend(from, func(_ string, r *room) bool {
-			stretch = append(stretch, r)
-			return len(stretch) < cap(stretch)
-		})
-		h.mu.RUnlock()
-		for _, r := range stretch {
-			if !visit(r) {
-				return
-			}
-		}
-		if len(stretch) < cap(stretch) {
-			return
-		}
-		from = stretch[len(stretch)-1].name + "\x00"
-	}
-}
+// Stand puts a name among the [Candidates] for as long as this node lives.
+func (h *Hub) Stand(name string) { h.local().Presence.AddCandidate(name) }
 
-// missed repairs what can be repaired, and owns up to the rest.
-func (h *Hub) missed() {
-	h.eachRoom("", func(r *room) bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.feed != nil {
-			r.feed.missed()
-		}
-		if r.roster != nil {
-			r.roster.stale = true
-		}
-		return true
-	})
-	flow.Signal(h.bans.stale)
+// Follow tells observe of every name in a census, returns, and goes on telling
+// it of changes until stop is called. observe runs under a lock that loops need,
+// and must do no more than take a note. A census has one follower at a time, and
+// needs [Options.Census].
+func (h *Hub) Follow(ctx context.Context, census Census, observe func(name string, present bool)) (stop func(), err error) {
+	return h.local().Presence.Follow(ctx, census, observe)
 }
-
-func (h *Hub) nodeLeft(node bus.NodeID) {
-	for _, r := range h.tendedRooms() {
-		r.mu.Lock()
-		if r.roster != nil {
-			r.roster.replace(node, nil)
-		}
-		r.mu.Unlock()
-	}
-}
-
-// startTending may be called under r's lock.
-func (h *Hub) startTending(r *room) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.tended[r] = struct{}{}
-}
-
-func (h *Hub) tendedRooms() []*room {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	rooms := make([]*room, 0, len(h.tended))
-	for r := range h.tended {
-		rooms = append(rooms, r)
-	}
-	return rooms
-}
-
-func (h *Hub) tend() {
-	for flow.Sleep(h.ctx, time.Second) {
-		h.sampleRates()
-		for _, r := range h.tendedRooms() {
-			r.tend()
-		}
-	}
-}
-
-// clock is monotonic time since the start.
-func (h *Hub) clock() time.Duration { return time.Since(h.started) }

@@ -35,3 +35,19 @@ func Signal(to chan<- struct{}) {
 	default:
 	}
 }
+
+// Result turns a call that calls back, once, into one that waits for its result.
+func Result[T any](ctx context.Context, start func(done func(T, error))) (result T, err error) {
+	type outcome struct {
+		result T
+		err    error
+	}
+	finished := make(chan outcome, 1)
+	start(func(result T, err error) { finished <- outcome{result, err} })
+	select {
+	case o := <-finished:
+		return o.result, o.err
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
+}

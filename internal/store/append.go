@@ -10,13 +10,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
-// Position is a place in a stream. Sequence numbers compare only within one
-// epoch, which changes whenever they might be reused or judged differently.
-type Position struct {
-	Epoch, Seq uint64
-}
+// Position is a sequence number in a stream, with the epoch in which it counts.
+type Position = event.Position
 
 // Append stores a message, which then reaches the room's subscribers, on this
 // node too. Within the window for keys, a key that the room has seen stores
@@ -33,7 +32,7 @@ func (s *Store) Append(room string, m Message, key string, done func(Position, e
 		msg.Header = idHeader(room + "\x00" + key)
 	}
 	shard := &s.shards[Shard(room)]
-	return s.write(msg, func(seq uint64, err error) { done(Position{shard.reached().Epoch, seq}, err) })
+	return s.write(msg, func(seq uint64, err error) { done(Position{Epoch: shard.reached().Epoch, Seq: seq}, err) })
 }
 
 // idHeader makes a write idempotent. Hashing keeps users' text out of headers,

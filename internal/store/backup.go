@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 // A backup is gzipped JSON, one value to a line: a header, then the bans, then
@@ -27,12 +29,6 @@ type backupLine struct {
 	// Value is a room's record as it is stored, or the key's value in Bans.
 	Value []byte `json:"value"`
 }
-
-// Errors of [Store.Restore].
-var (
-	ErrBadBackup = errors.New("the backup cannot be read")
-	ErrNotEmpty  = errors.New("the store already has history; a backup is restored into an empty one")
-)
 
 // Backup writes all history and bans. It runs beside publishing, and has all
 // that was acknowledged before the call and is still there when its turn comes.
@@ -80,14 +76,14 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 		return nil
 	})
 	if err != nil {
-		return restored, fmt.Errorf("%w: %w", ErrBadBackup, err)
+		return restored, fmt.Errorf("%w: %w", event.ErrBadBackup, err)
 	}
 	for shard := 0; shard < Shards && s.config.History.Size > 0; shard++ {
 		switch m, err := s.leaderGet(ctx, s.subjects.shardStream(shard), getRequest{Seq: 1, NextFor: s.subjects.shard(shard) + "*"}); {
 		case err != nil:
 			return restored, err
 		case m.Seq != 0:
-			return restored, ErrNotEmpty
+			return restored, event.ErrNotEmpty
 		}
 	}
 	var writes sync.WaitGroup

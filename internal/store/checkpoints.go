@@ -59,7 +59,7 @@ func (s *Store) writeCheckpoint(ctx context.Context, shard int, name string) err
 	state, subject, now := &s.shards[shard], s.subjects.checkpoints(shard)+name, time.Now()
 	seq, err := s.writeAndWait(ctx, &nats.Msg{Subject: subject, Header: idHeader(subject), Data: EncodeMessage(Message{Purge: true})})
 	if err == nil {
-		state.checkpoint.Store(&checkpoint{Position{state.reached().Epoch, seq}, subject, now, now.Truncate(s.checkpointInterval())})
+		state.checkpoint.Store(&checkpoint{Position{Epoch: state.reached().Epoch, Seq: seq}, subject, now, now.Truncate(s.checkpointInterval())})
 	}
 	return err
 }
@@ -71,6 +71,6 @@ func (s *Store) ProveEnd(ctx context.Context, shard int) error {
 	state := &s.shards[shard]
 	epoch, onlyOne := state.reached().Epoch, nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 	seq, err := s.writeAndWait(ctx, &nats.Msg{Subject: s.subjects.checkpoints(shard) + "proof", Header: onlyOne, Data: EncodeMessage(Message{Purge: true})})
-	state.saw(Position{epoch, seq})
+	state.saw(Position{Epoch: epoch, Seq: seq})
 	return err
 }

@@ -60,7 +60,7 @@ func (s *Store) shardInfo(ctx context.Context, shard int, subject string) (*jets
 	if err != nil {
 		return nil, err
 	}
-	end := Position{epochOf(info), info.State.LastSeq}
+	end := Position{Epoch: epochOf(info), Seq: info.State.LastSeq}
 	if end.Epoch != known.Epoch || end.Seq >= known.Seq {
 		if state.saw(end); end.Epoch != state.reached().Epoch {
 			state.end.Store(&end)

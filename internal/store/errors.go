@@ -3,16 +3,17 @@ package store
 import (
 	"errors"
 	"fmt"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 var (
 	// ErrUnavailable is wrapped by every error that a later attempt may not meet.
-	// Whether a write took effect is then unknown.
-	ErrUnavailable = errors.New("the message bus is unavailable")
+	ErrUnavailable = event.ErrUnavailable
 	// ErrDisconnected refuses work while the link to NATS is down.
 	ErrDisconnected = Unavailable(errors.New("not connected to NATS"))
 	// ErrFull is wrapped by the error of a write that a table or the job queue has no room for.
-	ErrFull = errors.New("the store is full")
+	ErrFull = event.ErrFull
 
 	errAckTimeout = Unavailable(errors.New("the store did not answer in time"))
 	errOverloaded = Unavailable(errors.New("the store has more to write than it can; this was not stored"))

@@ -95,7 +95,7 @@ func (s *Store) extent(ctx context.Context, room string) (end Position, held int
 	if err != nil {
 		return end, 0, err
 	}
-	return Position{epochOf(info), info.State.LastSeq}, int(info.State.Subjects[subject]), nil
+	return Position{Epoch: epochOf(info), Seq: info.State.LastSeq}, int(info.State.Subjects[subject]), nil
 }
 
 // walkBack visits messages from end to the oldest, until visit returns false.

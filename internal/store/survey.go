@@ -43,7 +43,7 @@ func (s *Store) surveyOnce(ctx context.Context, shard int, rooms []Watermark) (s
 	if err != nil {
 		return survey, err
 	}
-	survey = Survey{End: Position{epochOf(info), info.State.LastSeq}, Unsettled: map[string]uint64{}}
+	survey = Survey{End: Position{Epoch: epochOf(info), Seq: info.State.LastSeq}, Unsettled: map[string]uint64{}}
 	rooms = slices.DeleteFunc(slices.Clone(rooms), func(w Watermark) bool { return w.Epoch != survey.End.Epoch || w.Seq >= survey.End.Seq })
 	if len(rooms) == 0 {
 		return survey, nil

@@ -1,0 +1,77 @@
+package history
+
+import (
+	"context"
+
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/names"
+	"github.com/roomcast/roomcast/internal/store"
+)
+
+// Query asks for the page of messages nearest to a cursor, or else the newest.
+type Query struct {
+	Room string
+	// At most one of these cursors is set. They are exclusive.
+	Before, After string
+	Limit         int
+}
+
+// Check says what is wrong with the query's form.
+func (q Query) Check() error {
+	if err := names.CheckRoom(q.Room); err != nil {
+		return event.AsBadRequest(err)
+	}
+	if q.Before != "" && q.After != "" {
+		return event.BadRequest.Errorf(`give "before" or "after", not both`)
+	}
+	if name, cursor := q.cursor(); cursor != "" {
+		if _, readable := parseCursor(cursor); !readable {
+			return event.BadRequest.Errorf("%q is not a cursor", name)
+		}
+	}
+	return nil
+}
+
+func (q Query) cursor() (name, cursor string) {
+	if q.After != "" {
+		return "after", q.After
+	}
+	return "before", q.Before
+}
+
+// Page is shared among those who asked alike, and must not be changed.
+type Page struct {
+	// Messages are oldest first. They fit half of a client's queue, or are one.
+	Messages []*event.Event
+	// More says that there are others in the query's direction.
+	More bool
+	// Gap says that messages right after the query's After may be gone.
+	Gap bool
+}
+
+// Page calls done, from any goroutine, with a page of about maxBytes at most. q must have passed its Check.
+func (h *History) Page(q Query, maxBytes int, done func(Page, error)) {
+	shareRead(&h.reads, q, func(ctx context.Context) (Page, error) { return h.readPage(ctx, q, maxBytes) }, done)
+}
+
+func (h *History) readPage(ctx context.Context, q Query, maxBytes int) (page Page, err error) {
+	name, text := q.cursor()
+	from, _ := parseCursor(text)
+	query := store.Query{Seq: from.seq, Forward: q.After != "", Limit: event.PageSize(q.Limit), MaxBytes: maxBytes, Overhead: 2*len(q.Room) + event.Overhead}
+	if q.Before != "" {
+		query.Seq = max(from.seq, 1)
+	}
+	h.storeReads.Add(1)
+	excerpt, err := h.store.Excerpt(ctx, q.Room, query)
+	if err != nil {
+		return page, err
+	}
+	if _, ours := from.in(q.Room, excerpt.Epoch); text != "" && !ours {
+		return page, event.BadRequest.Errorf("%q is a cursor of another room, or of a history that has been replaced", name)
+	}
+	page.More, page.Gap = excerpt.More, excerpt.Lost
+	for _, m := range excerpt.Messages {
+		page.Messages = append(page.Messages, messageEvent(q.Room, excerpt.Epoch, m))
+	}
+	return page, nil
+}

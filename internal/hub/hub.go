@@ -1,0 +1,146 @@
+// Package hub owns one node's rooms, clients and memberships. It joins the parts
+// that do the work (fanout, history, presence and bans), which do not know each
+// other. It leaves rights and encodings to its caller.
+//
+// A [Client] belongs to its connection's loop: its methods are called there, and
+// call back there. A [Hub]'s methods are for any goroutine, but those that take
+// a context wait, and so are not for loops.
+package hub
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/bans"
+	"github.com/roomcast/roomcast/internal/cluster"
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/fanout"
+	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/history"
+	"github.com/roomcast/roomcast/internal/presence"
+	"github.com/roomcast/roomcast/internal/store"
+	"github.com/roomcast/roomcast/poller"
+)
+
+// Options has the meanings of rooms.Options.
+type Options struct {
+	Bus                         *bus.Bus
+	Server                      *poller.Server
+	Policy                      func(room string) event.Policy
+	MaxData, MaxQueue, MaxRooms int
+	// KeepSets keeps what [presence.Tracker.Follow] needs.
+	KeepSets bool
+	Stored   func(stored Receipt, done func(error))
+	Logger   *slog.Logger
+}
+
+// Hub is one node's rooms and clients.
+type Hub struct {
+	Cluster  *cluster.Cluster
+	Presence *presence.Tracker
+	Bans     *bans.Table
+
+	opts     Options
+	bus      *bus.Bus
+	history  *history.History    // nil if the bus stores nothing
+	queues   []*fanout.LoopQueue // by loop
+	rooms    roomTable
+	clients  directory
+	pace     cluster.Call[[]string, bool]
+	heldBack map[bool]*flow.Line // the backend's publishes that have to wait, by whether they are stored
+	counts   counters
+
+	ready, draining atomic.Bool
+	ctx             context.Context // ends with Close
+	cancel          context.CancelFunc
+	running         sync.WaitGroup
+}
+
+// New returns a hub that needs [Hub.Start], once all topics are registered with
+// its Cluster, and admits nobody until [Hub.Prepare] has succeeded.
+func New(opts Options) *Hub {
+	h := &Hub{opts: opts, bus: opts.Bus, clients: newDirectory()}
+	h.counts.sampledAt = time.Now()
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	h.heldBack = map[bool]*flow.Line{false: flow.NewLine(1, maxPublishWait), true: flow.NewLine(1, maxPublishWait)}
+	for _, loop := range opts.Server.Loops() {
+		h.queues = append(h.queues, fanout.NewLoopQueue(loop.Post, opts.MaxQueue, opts.Logger))
+	}
+	h.Cluster = cluster.New(h.ctx, h.bus)
+	h.Presence = presence.New(h.bus, h.Cluster, opts.KeepSets)
+	h.Bans = bans.New(store.Of(h.bus), h.Cluster, h.enforceBan)
+	h.pace = cluster.Register(h.Cluster, "pace", cluster.Wait+pacePatience, h.awaitMembers)
+	if h.bus.History().Size > 0 {
+		h.history = history.New(store.Of(h.bus), h.bus.Sync)
+	}
+	return h
+}
+
+// Start starts the bus and the hub's goroutines.
+func (h *Hub) Start() {
+	if h.history != nil {
+		h.running.Go(func() { h.history.Run(h.ctx) })
+	}
+	h.running.Go(func() {
+		for flow.Sleep(h.ctx, time.Second) {
+			h.sampleRates()
+			h.Presence.Maintain()
+		}
+	})
+	h.bus.Start(bus.Handler{Missed: h.missed, NodeLeft: h.Presence.NodeLeft, Answer: h.Cluster.Answer})
+}
+
+// Prepare waits for the store and reads the bans. Its errors are those of [bus.Bus.Prepare].
+func (h *Hub) Prepare(ctx context.Context) error {
+	if err := h.bus.Prepare(ctx); err != nil {
+		return err
+	}
+	for err := h.Bans.Refresh(ctx); err != nil; err = h.Bans.Refresh(ctx) {
+		if event.AsError(err).Code != event.Unavailable || !flow.Sleep(ctx, 200*time.Millisecond) {
+			return err
+		}
+	}
+	h.running.Go(func() { h.Bans.Follow(h.ctx) })
+	h.ready.Store(true)
+	return nil
+}
+
+// Close stops the hub's goroutines. Its clients should have gone by then.
+func (h *Hub) Close() {
+	h.cancel()
+	h.running.Wait()
+}
+
+// Policy returns how a room is really kept.
+func (h *Hub) Policy(room string) event.Policy {
+	policy := h.opts.Policy(room)
+	policy.History = policy.History && h.history != nil
+	return policy
+}
+
+// CheckReady refuses work that needs the store before the hub is prepared.
+func (h *Hub) CheckReady() error {
+	if !h.ready.Load() {
+		return event.Unavailable.Errorf("%s", starting.Reason)
+	}
+	return nil
+}
+
+// missed is called when the bus may have lost something. Stored messages are
+// repaired, and the members of other rooms are told of a gap.
+func (h *Hub) missed() {
+	h.rooms.each(func(r *room) {
+		if r.history == nil && r.subscription != nil {
+			r.members.Emit(event.Update{Route: event.ToAll, Event: &event.Event{Kind: event.Gap, Room: r.name()}})
+		}
+	})
+	if h.history != nil {
+		h.history.Missed()
+	}
+	h.Presence.Missed()
+	h.Bans.Missed()
+}

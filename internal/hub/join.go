@@ -1,0 +1,174 @@
+package hub
+
+import (
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/fanout"
+	"github.com/roomcast/roomcast/internal/history"
+)
+
+// Join is a request to become a member of a room.
+type Join struct {
+	Room string
+	// Since is a cursor to resume from. Failing that, the newest Last messages
+	// are replayed. Both need history.
+	Since string
+	Last  int
+	// Presence asks for Online and Offline events, if the room's policy allows them.
+	Presence bool
+}
+
+// Joined answers a [Join].
+type Joined struct {
+	// Cursor is where delivery starts; empty without history.
+	Cursor string
+	// Recovered says that this is the Join's Since.
+	Recovered bool
+}
+
+// ErrClosed ends a join whose connection has gone. It is never wrapped.
+var ErrClosed = event.Unavailable.Errorf("the connection has closed")
+
+// Join calls done, perhaps before it returns, once all that is published in the
+// room from then on will be delivered. Any replay follows done. For a client that
+// is in the room already, Presence is set anew, and Since or Last replay again.
+func (c *Client) Join(request Join, done func(Joined, error)) { c.join(request, false, done) }
+
+// Add is a join by the server's will, of which the member is told.
+func (c *Client) Add(room string, done func(error)) {
+	if m := c.in(room); m != nil && m.admitted() {
+		m.added = true
+		done(nil)
+		return
+	}
+	c.join(Join{Room: room}, true, func(joined Joined, err error) {
+		if err == nil {
+			c.Tell(&event.Event{Kind: event.Joined, Room: room, Cursor: joined.Cursor, Reason: "added"})
+		}
+		done(err)
+	})
+}
+
+func (c *Client) join(request Join, added bool, done func(Joined, error)) {
+	j := &joining{Join: request, added: added, done: done}
+	err := c.mayUse(request.Room)
+	if err == nil {
+		j.member, err = c.enter(request.Room)
+	}
+	if err != nil {
+		done(Joined{}, err)
+		return
+	}
+	j.steps = []func(*joining) bool{(*joining).awaitRoom, (*joining).loadPresence, (*joining).findStart}
+	j.run()
+}
+
+// joining is a join under way. It belongs to the client's loop.
+type joining struct {
+	Join
+	member *membership
+	added  bool
+	done   func(Joined, error)
+
+	// steps are those that are left. Each reports true if it has finished, and
+	// otherwise has resume called when it has.
+	steps       []func(*joining) (finished bool)
+	holdsRoster bool
+	start       history.Start
+}
+
+func (j *joining) run() {
+	for len(j.steps) > 0 {
+		step := j.steps[0]
+		if j.steps = j.steps[1:]; !step(j) {
+			return
+		}
+	}
+	j.admit()
+}
+
+// awaitRoom waits until the room's subscription holds on every node.
+func (j *joining) awaitRoom() bool { return j.member.client.hub.whenReady(j.member.room, j.resume) }
+
+// loadPresence waits until the node knows who is in the room, so that it can tell what changes.
+func (j *joining) loadPresence() bool {
+	r := j.member.room
+	j.holdsRoster = j.Presence && r.policy.Presence
+	return !j.holdsRoster || r.presence.Load(func() { j.resume(nil) })
+}
+
+// findStart asks history where the replay begins.
+func (j *joining) findStart() bool {
+	r := j.member.room
+	if r.history == nil || j.Since == "" && j.Last <= 0 {
+		return true
+	}
+	r.history.FindStart(j.Since, j.Last, func(start history.Start, err error) {
+		j.start = start
+		j.resume(err)
+	})
+	return false
+}
+
+// admit starts the deliveries, answers, and then replays.
+func (j *joining) admit() {
+	m := j.member
+	c, r, arriving := m.client, m.room, !m.admitted()
+	m.CatchUp()
+	position := m.Position()
+	if j.start.Position.Epoch != position.Epoch {
+		j.start = history.Start{} // the history has just been replaced
+	}
+	switch {
+	case j.start.Replay:
+		m.SetState(fanout.Replaying)
+		m.replayed = j.start.Position.Seq
+	case arriving || j.Since != "":
+		m.SetState(fanout.Live)
+	}
+	if m.State() == fanout.Replaying {
+		position.Seq = m.replayed
+	}
+	joined := Joined{Recovered: j.start.Recovered}
+	if r.history != nil {
+		joined.Cursor = r.history.Cursor(position)
+	}
+	if j.Since != "" {
+		c.hub.counts.countResume(joined.Recovered)
+	}
+	if m.added = m.added || j.added; !j.added {
+		m.watch(j.holdsRoster)
+	}
+	if arriving {
+		r.presence.Enter(c.user, c.info)
+	}
+	j.finish(joined, nil)
+	m.replay()
+}
+
+// resume is for any goroutine. The join goes on once the loop has caught up with
+// what the room has emitted by now.
+func (j *joining) resume(err error) {
+	m := j.member
+	m.client.queue().After(func() {
+		if m.State() == fanout.Gone {
+			if err = m.client.mayUse(j.Room); err == nil {
+				err = event.Unavailable.Errorf("the server took the connection out of room %q while it was joining", j.Room)
+			}
+		}
+		if err == nil {
+			j.run()
+			return
+		}
+		if m.State() == fanout.Joining {
+			m.end()
+		}
+		j.finish(Joined{}, err)
+	})
+}
+
+func (j *joining) finish(joined Joined, err error) {
+	if j.holdsRoster {
+		j.member.room.presence.Unload()
+	}
+	j.done(joined, err)
+}

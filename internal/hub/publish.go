@@ -1,0 +1,193 @@
+package hub
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/fanout"
+	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/names"
+)
+
+const (
+	maxKey = 200
+	// maxPublishWait is about how long a backend's single publish may wait for the bus or a loop.
+	maxPublishWait = 3 * time.Second
+)
+
+var errOverloaded = event.Unavailable.Errorf("this node has more to publish than it can pass on; the message was not published")
+
+// Publication is a message to be published.
+type Publication struct {
+	Room string
+	// Data is borrowed until the call that takes it returns.
+	Data []byte
+	// Key makes a retry safe in a room with history.
+	Key string
+	// Volatile is never stored, and is dropped for a member that is behind.
+	Volatile bool
+	// User is who it appears to be from. A client's own id replaces it.
+	User string
+}
+
+// Receipt is given to [Options.Stored].
+type Receipt struct {
+	Message *event.Event
+	// FromClient is false for the backend's messages.
+	FromClient bool
+	// Took is the time from the publish to the store's acknowledgement.
+	Took time.Duration
+}
+
+// Check says what is wrong with a publication's form.
+func (h *Hub) Check(p Publication) error {
+	if err := names.CheckRoom(p.Room); err != nil {
+		return event.AsBadRequest(err)
+	}
+	if p.User != "" {
+		if err := names.CheckUser(p.User); err != nil {
+			return event.AsBadRequest(err)
+		}
+	}
+	if len(p.Key) > maxKey {
+		return event.BadRequest.Errorf("a key has at most %d bytes, not %d", maxKey, len(p.Key))
+	}
+	return h.CheckData(p.Data)
+}
+
+// CheckData says what is wrong with the size of a message's data.
+func (h *Hub) CheckData(data []byte) error {
+	switch {
+	case len(data) == 0:
+		return event.BadRequest.Errorf(`"data" is missing`)
+	case len(data) > h.opts.MaxData:
+		return event.TooLarge.Errorf(`"data" may have at most %d bytes, not %d`, h.opts.MaxData, len(data))
+	}
+	return nil
+}
+
+// Publish calls done, perhaps before it returns, once the message is stored, or
+// else once the bus has it. p must have passed [Hub.Check]. If the bus or a loop
+// is then behind, the client's connection is paused until it has caught up.
+func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
+	h := c.hub
+	if err := c.mayUse(p.Room); err != nil {
+		done("", err)
+		return
+	}
+	scope := "user " + c.user
+	if p.User = c.user; names.IsAnonymous(c.user) {
+		scope = "anonymous" // their ids change with every connection, and a retry needs a new one
+	}
+	stored := h.stores(p)
+	if pending, err := h.publish(p, stored, scope, onLoop(c, done)); !pending {
+		done("", err)
+	}
+	if whenOpen := h.congestion(p.Room, stored); whenOpen != nil {
+		c.conn.Pause()
+		whenOpen(func() { c.conn.Post(c.conn.Resume) })
+	}
+}
+
+// backendScope keeps the backend's keys apart from all users'.
+const backendScope = "backend"
+
+// Publish is [Client.Publish] for the backend, and checks p itself. If ctx ends
+// first, the outcome is unknown.
+func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err error) {
+	return flow.Result(ctx, func(done func(string, error)) {
+		stored := h.stores(p)
+		if line := h.heldBack[stored]; !line.Idle() || h.congestion(p.Room, stored) != nil {
+			if line.Wait(ctx) != nil {
+				done("", errOverloaded)
+				return
+			}
+			defer line.Done()
+		}
+		h.submit(ctx, p, done)
+	})
+}
+
+// submit waits only while the bus or a loop is behind, so that many can be in
+// flight, and they keep their order. done is called once, perhaps before it
+// returns, and must not wait.
+func (h *Hub) submit(ctx context.Context, p Publication, done func(cursor string, err error)) {
+	stored := h.stores(p)
+	err := cmp.Or(h.Check(p), h.CheckReady())
+	for whenOpen := h.congestion(p.Room, stored); whenOpen != nil && err == nil; whenOpen = h.congestion(p.Room, stored) {
+		err = flow.Await(ctx, whenOpen)
+	}
+	pending := false
+	if err == nil {
+		pending, err = h.publish(p, stored, backendScope, done)
+	}
+	if !pending {
+		done("", err)
+	}
+}
+
+func (h *Hub) stores(p Publication) bool { return !p.Volatile && h.Policy(p.Room).History }
+
+// congestion returns nil, unless a publisher has to hold back for the bus or for a
+// loop that has members of the room. Then its result calls proceed when that is over.
+func (h *Hub) congestion(room string, stored bool) (whenOpen func(proceed func())) {
+	if h.bus.Full(stored) {
+		return func(proceed func()) { h.bus.WhenOpen(stored, proceed) }
+	}
+	if !slices.ContainsFunc(h.queues, (*fanout.LoopQueue).Congested) {
+		return nil
+	}
+	if r := h.rooms.find(room); r != nil {
+		if gate := r.members.Congestion(); gate != nil {
+			return gate.WhenOpen
+		}
+	}
+	return nil
+}
+
+// publish reports whether it is going to call done, from any goroutine.
+func (h *Hub) publish(p Publication, stored bool, scope string, done func(string, error)) (pending bool, err error) {
+	now := time.Now()
+	m := bus.Message{User: p.User, Data: p.Data, Time: now.UnixMilli(), Volatile: p.Volatile}
+	if stored {
+		err = h.store(p, m, scope, now, done)
+		return err == nil, err
+	}
+	if pending = !h.bus.Alone(); pending {
+		if err = h.bus.Broadcast(p.Room, m, func(err error) { done("", err) }); err != nil {
+			return false, err
+		}
+	}
+	h.counts.countPublish(len(p.Data), false)
+	if r := h.rooms.find(p.Room); r != nil {
+		m.Data = bytes.Clone(m.Data)
+		r.emitUnstored(m)
+	}
+	return pending, nil
+}
+
+func (h *Hub) store(p Publication, m bus.Message, scope string, began time.Time, done func(string, error)) error {
+	if p.Key != "" {
+		p.Key = scope + "\x00" + p.Key
+	}
+	if h.opts.Stored != nil {
+		m.Data = bytes.Clone(m.Data)
+	}
+	return h.history.Append(p.Room, m, p.Key, func(e *event.Event, err error) {
+		if err != nil {
+			done("", err)
+			return
+		}
+		h.counts.countPublish(len(m.Data), true)
+		if h.opts.Stored == nil {
+			done(e.Cursor, nil)
+			return
+		}
+		h.opts.Stored(Receipt{e, scope != backendScope, time.Since(began)}, func(err error) { done(e.Cursor, err) })
+	})
+}
