@@ -1,10 +1,11 @@
 package admin
 
 import (
-	"bytes"
 	"net/http"
 	"strconv"
 
+	"github.com/roomcast/roomcast/internal/history"
+	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -100,24 +101,5 @@ func (a *api) history(c *call) (any, error) {
 type historyPage rooms.HistoryPage
 
 func (page historyPage) respond(w http.ResponseWriter) {
-	type envelope struct {
-		Op     string `json:"op"`
-		Room   string `json:"room"`
-		User   string `json:"user,omitempty"`
-		Cursor string `json:"cursor"`
-		Time   int64  `json:"ts"`
-	}
-	text := []byte(`{"messages":[`)
-	for i, m := range page.Messages {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		text = append(text, bytes.TrimSuffix(encode(envelope{"message", m.Room, m.User, m.Cursor, m.Time}), []byte("}\n"))...)
-		text = append(append(append(text, `,"data":`...), m.Data...), '}')
-	}
-	text = strconv.AppendBool(append(text, `],"more":`...), page.More)
-	if page.Gap {
-		text = append(text, `,"gap":true`...)
-	}
-	send(w, http.StatusOK, jsonType, append(text, "}\n"...))
+	send(w, http.StatusOK, jsonType, append(history.AddPage(jsontext.Begin(nil), history.Page(page)).End(), '\n'))
 }

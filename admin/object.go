@@ -10,12 +10,12 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/roomcast/roomcast/internal/names"
+	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/rooms"
 )
 
-// maxDataDepth is what a client may send too: 128 levels, of which its request is one.
-const maxDataDepth = 127
+// maxDataDepth is what a client may send too: its request is one of the levels.
+const maxDataDepth = jsontext.MaxDepth - 1
 
 // object is a JSON object in a request. Its getters take an absent or null field
 // for the zero value, and keep the first fault in err. It stands in for a struct,
@@ -85,7 +85,7 @@ func (o *object) list(name string) []json.RawMessage {
 
 func (o *object) text(name string) (value string) {
 	o.decode(name, &value, "a string")
-	if !names.DecodesExactly(o.fields[name]) {
+	if !jsontext.DecodesExactly(o.fields[name]) {
 		o.refuse(name, "must be valid Unicode")
 	}
 	return value
@@ -109,28 +109,8 @@ func (o *object) time(name string) (value time.Time) {
 // data returns any value as the bytes that were sent, null included.
 func (o *object) data(name string) []byte {
 	value := o.fields[name]
-	if len(value) > 2*maxDataDepth && depthOf(value) > maxDataDepth {
+	if len(value) > 2*maxDataDepth && jsontext.Depth(value) > maxDataDepth {
 		o.refuse(name, "may nest at most "+strconv.Itoa(maxDataDepth)+" deep")
 	}
 	return value
-}
-
-// depthOf takes valid JSON.
-func depthOf(value []byte) (deepest int) {
-	depth, quoted := 0, false
-	for i := 0; i < len(value); i++ {
-		switch b := value[i]; {
-		case b == '\\':
-			i++
-		case b == '"':
-			quoted = !quoted
-		case quoted:
-		case b == '{' || b == '[':
-			depth++
-			deepest = max(deepest, depth)
-		case b == '}' || b == ']':
-			depth--
-		}
-	}
-	return deepest
 }

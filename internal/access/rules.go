@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/roomcast/roomcast/internal/auth"
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/names"
-	"github.com/roomcast/roomcast/rooms"
 )
 
 // Action is what somebody wants to do in a room.
@@ -87,9 +87,9 @@ func (rs Rules) Covering(p names.Pattern) int {
 }
 
 // Policy says how a room is kept.
-func (rs Rules) Policy(room string) rooms.Policy {
+func (rs Rules) Policy(room string) event.Policy {
 	r, _ := rs.find(room)
-	return rooms.Policy{History: r.History, Presence: r.Presence}
+	return event.Policy{History: r.History, Presence: r.Presence}
 }
 
 // Name reports whether some rule names an audience.
@@ -143,5 +143,5 @@ func granted(grants *auth.Grants, action Action, room string) bool {
 
 // Denial is the error for [Deny].
 func Denial(action Action, room string) error {
-	return rooms.Forbidden.Errorf("no %s grant for room %q", action, room)
+	return event.Forbidden.Errorf("no %s grant for room %q", action, room)
 }

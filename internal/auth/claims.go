@@ -9,7 +9,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/roomcast/roomcast/internal/names"
+	"github.com/roomcast/roomcast/internal/jsontext"
 )
 
 // claims is a token's payload. Its tags serve for encoding only.
@@ -55,7 +55,7 @@ func (c *claims) decode() error {
 			}
 		case json.Unmarshal(value, claim.into) != nil:
 			return fmt.Errorf("the token's %q must be %s", claim.name, claim.kind)
-		case !names.DecodesExactly(value):
+		case !jsontext.DecodesExactly(value):
 			return fmt.Errorf("the token's %q must be valid Unicode", claim.name)
 		}
 	}

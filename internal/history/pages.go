@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/internal/names"
 	"github.com/roomcast/roomcast/internal/store"
 )
@@ -74,4 +75,12 @@ func (h *History) readPage(ctx context.Context, q Query, maxBytes int) (page Pag
 		page.Messages = append(page.Messages, messageEvent(q.Room, excerpt.Epoch, m))
 	}
 	return page, nil
+}
+
+// AddPage adds a page's fields to a reply, as clients and the REST API show them.
+func AddPage(o jsontext.Object, page Page) jsontext.Object {
+	if o = jsontext.List(o, "messages", page.Messages, event.AppendJSON).Flag("more", page.More); page.Gap {
+		o = o.Flag("gap", true)
+	}
+	return o
 }

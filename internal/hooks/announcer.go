@@ -13,7 +13,7 @@ import (
 
 	"github.com/roomcast/roomcast/bus"
 	"github.com/roomcast/roomcast/internal/flow"
-	"github.com/roomcast/roomcast/rooms"
+	"github.com/roomcast/roomcast/internal/presence"
 )
 
 const (
@@ -31,13 +31,13 @@ const (
 // subject is users or rooms. Its field names one in a webhook, and starts its
 // key in the table bus.Announced.
 type subject struct {
-	census      rooms.Census
+	census      presence.Set
 	comes, goes string
 }
 
 var subjects = map[string]subject{
-	"user": {rooms.ConnectedUsers, userOnline, userOffline},
-	"room": {rooms.OccupiedRooms, roomOccupied, roomVacated},
+	"user": {presence.ConnectedUsers, userOnline, userOffline},
+	"room": {presence.OccupiedRooms, roomOccupied, roomVacated},
 }
 
 // told is what the backend has been told of a user or room. It is a value of the
@@ -72,7 +72,7 @@ type announcer struct {
 }
 
 // announce serves one term. Any failure ends it, and the next starts afresh from the table.
-func (w *Webhooks) announce(ctx context.Context, hub *rooms.Hub, grace time.Duration, elected func() bool) error {
+func (w *Webhooks) announce(ctx context.Context, tracker *presence.Tracker, grace time.Duration, elected func() bool) error {
 	a := &announcer{
 		Webhooks: w, grace: grace, settleAt: time.Now().Add(max(grace, settleTime)),
 		told: map[string]told{}, sightings: map[string]sighting{}, unsettled: map[string]struct{}{},
@@ -81,7 +81,7 @@ func (w *Webhooks) announce(ctx context.Context, hub *rooms.Hub, grace time.Dura
 		if !w.wants(s.comes, s.goes) {
 			continue
 		}
-		stop, err := hub.Follow(ctx, s.census, func(name string, present bool) { a.observe(field+" "+name, present) })
+		stop, err := tracker.Follow(ctx, s.census, func(name string, present bool) { a.observe(field+" "+name, present) })
 		if err != nil {
 			return err
 		}

@@ -9,18 +9,18 @@ import (
 	"time"
 
 	"github.com/roomcast/roomcast/internal/flow"
-	"github.com/roomcast/roomcast/rooms"
+	"github.com/roomcast/roomcast/internal/presence"
 )
 
 // standForAnnouncer makes this node the announcer whenever it is the oldest that
 // is alive. Two may think so for a moment; only one that reaches the store can
 // act, and the worst that two can do is to tell of something twice.
-func (w *Webhooks) standForAnnouncer(ctx context.Context, hub *rooms.Hub, grace time.Duration) {
+func (w *Webhooks) standForAnnouncer(ctx context.Context, tracker *presence.Tracker, grace time.Duration) {
 	own := fmt.Sprintf("%016x-%016x", time.Now().UnixNano(), w.bus.ID())
-	hub.Stand(own)
+	tracker.AddCandidate(own)
 	var mu sync.Mutex
 	candidates := map[string]struct{}{own: {}}
-	stop, err := hub.Follow(ctx, rooms.Candidates, func(name string, present bool) {
+	stop, err := tracker.Follow(ctx, presence.Candidates, func(name string, present bool) {
 		mu.Lock()
 		defer mu.Unlock()
 		if present {
@@ -40,7 +40,7 @@ func (w *Webhooks) standForAnnouncer(ctx context.Context, hub *rooms.Hub, grace 
 	}
 	for ctx.Err() == nil {
 		if elected() {
-			if err := w.announce(ctx, hub, grace, elected); err != nil && ctx.Err() == nil {
+			if err := w.announce(ctx, tracker, grace, elected); err != nil && ctx.Err() == nil {
 				w.log.Debug("stopped announcing users and rooms for now", "cause", err)
 			}
 		}

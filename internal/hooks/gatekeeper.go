@@ -16,8 +16,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/roomcast/roomcast/internal/access"
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/flow"
-	"github.com/roomcast/roomcast/rooms"
 )
 
 const (
@@ -38,8 +38,8 @@ const (
 )
 
 var (
-	errNoVerdict  = rooms.Unavailable.Errorf("the application's backend did not say whether this is allowed")
-	errOverloaded = rooms.Unavailable.Errorf("the application's backend has more questions than it can answer")
+	errNoVerdict  = event.Unavailable.Errorf("the application's backend did not say whether this is allowed")
+	errOverloaded = event.Unavailable.Errorf("the application's backend has more questions than it can answer")
 )
 
 // Options says where the backend is.
@@ -202,7 +202,7 @@ func (g *Gatekeeper) judge(ctx context.Context, q question) verdict {
 		return verdict{until: time.Now().Add(allowedFor)}
 	}
 	g.calls.WithLabelValues("denied").Inc()
-	return verdict{rooms.Forbidden.Errorf("the application does not let this user %s in room %q", q.Action, q.Room), time.Now().Add(deniedFor)}
+	return verdict{event.Forbidden.Errorf("the application does not let this user %s in room %q", q.Action, q.Room), time.Now().Add(deniedFor)}
 }
 
 func (g *Gatekeeper) call(ctx context.Context, q question) (allowed bool, err error) {

@@ -18,8 +18,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/flow"
-	"github.com/roomcast/roomcast/rooms"
+	"github.com/roomcast/roomcast/internal/jsontext"
+	"github.com/roomcast/roomcast/internal/presence"
 )
 
 const (
@@ -104,20 +106,20 @@ func (w *Webhooks) wants(types ...string) bool {
 	return slices.ContainsFunc(types, func(t string) bool { return slices.Contains(w.types, t) })
 }
 
-// NeedsCensus says whether the hub needs its option Census.
-func (w *Webhooks) NeedsCensus() bool {
+// NeedsPresence says whether the hub needs its option Census.
+func (w *Webhooks) NeedsPresence() bool {
 	return w.wants(userOnline, userOffline, roomOccupied, roomVacated)
 }
 
 // Run delivers webhooks until ctx ends. The hub must be prepared. A user or room
 // counts as gone once it has been for the time of grace.
-func (w *Webhooks) Run(ctx context.Context, hub *rooms.Hub, grace time.Duration) {
+func (w *Webhooks) Run(ctx context.Context, tracker *presence.Tracker, grace time.Duration) {
 	defer w.endpoint.client.CloseIdleConnections()
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { w.bus.Work(ctx, maxDelivering, w.deliver) })
-	if w.NeedsCensus() {
-		running.Go(func() { w.standForAnnouncer(ctx, hub, grace) })
+	if w.NeedsPresence() {
+		running.Go(func() { w.standForAnnouncer(ctx, tracker, grace) })
 	}
 	for flow.Sleep(ctx, 2*time.Second) {
 		if count, err := w.bus.Backlog(ctx); err == nil {
@@ -129,13 +131,12 @@ func (w *Webhooks) Run(ctx context.Context, hub *rooms.Hub, grace time.Duration)
 // Published queues the webhook for a client's stored message, and never waits.
 // Its publisher is answered after that, so one that was acknowledged has its
 // webhook. A retry under the same key gets the same cursor, and so the same id.
-func (w *Webhooks) Published(m *rooms.Event, done func(error)) {
+func (w *Webhooks) Published(m *event.Event, done func(error)) {
 	if !w.wants(messagePublished) {
 		done(nil)
 		return
 	}
-	fields, _ := json.Marshal(map[string]any{"room": m.Room, "user": m.User, "cursor": m.Cursor, "ts": m.Time})
-	data := fmt.Appendf(fields[:len(fields)-1], `,"data":%s}`, m.Data)
+	data := event.AddFields(jsontext.Begin(nil), m).End()
 	id := sha256.Sum256([]byte(m.Room + "\x00" + m.Cursor))
 	w.enqueue(job{fmt.Sprintf("msg_%x", id[:16]), m.Time, messagePublished, data}, done)
 }

@@ -2,135 +2,85 @@ package session
 
 import (
 	"errors"
-	"fmt"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
-	"github.com/roomcast/roomcast/rooms"
-	"github.com/roomcast/roomcast/wsconn"
+	"github.com/roomcast/roomcast/internal/event"
 )
 
-// Clients connect again after every code but those from 4400 to 4499.
+// Reason is why a connection ended. It is a metric's label, and a dialect has its own code for each.
+type Reason string
+
+// The reasons for which a session ends its connection.
 const (
-	closeDraining     wsconn.Code = 4000
-	closeTooSlow      wsconn.Code = 4001
-	closeExpired      wsconn.Code = 4002
-	closeTimedOut     wsconn.Code = 4003
-	closeOverloaded   wsconn.Code = 4004
-	closeUnauthorized wsconn.Code = 4401
-	closeBanned       wsconn.Code = 4403
-	closeKicked       wsconn.Code = 4410
+	Draining     Reason = "draining"
+	Expired      Reason = "token_expired"
+	TimedOut     Reason = "timed_out"
+	Overloaded   Reason = "overloaded"
+	Unauthorized Reason = "unauthorized"
+	Banned       Reason = "banned"
+	Kicked       Reason = "kicked"
 )
 
-// closeReasons are metric labels. Any other code was the client's own choice.
-var closeReasons = map[wsconn.Code]string{
-	wsconn.Abnormal:        "lost",
-	wsconn.ProtocolError:   "protocol_error",
-	wsconn.UnsupportedData: "protocol_error",
-	wsconn.InvalidPayload:  "protocol_error",
-	wsconn.MessageTooBig:   "too_large",
-	wsconn.InternalError:   "internal",
-	closeDraining:          "draining",
-	closeTooSlow:           "too_slow",
-	closeExpired:           "token_expired",
-	closeTimedOut:          "timed_out",
-	closeOverloaded:        "overloaded",
-	closeUnauthorized:      "unauthorized",
-	closeBanned:            "banned",
-	closeKicked:            "kicked",
-}
+// The reasons that only a dialect can see.
+const (
+	ByClient      Reason = "client"
+	Lost          Reason = "lost"
+	ProtocolError Reason = "protocol_error"
+	TooLarge      Reason = "too_large"
+	TooSlow       Reason = "too_slow"
+	Internal      Reason = "internal"
+)
 
-const closedByClient = "client"
+var reasons = []Reason{Draining, Expired, TimedOut, Overloaded, Unauthorized, Banned, Kicked, ByClient, Lost, ProtocolError, TooLarge, TooSlow, Internal}
 
 // ending is an error after which the connection is closed.
 type ending struct {
-	close wsconn.Code
-	cause error
+	reason Reason
+	cause  error
 }
 
 func (e ending) Error() string { return e.cause.Error() }
 
 func overloaded(format string, args ...any) error {
-	return ending{closeOverloaded, rooms.LimitReached.Errorf(format, args...)}
+	return ending{Overloaded, event.LimitReached.Errorf(format, args...)}
 }
 
-func unauthorized(close wsconn.Code, cause any) error {
-	return ending{close, rooms.Unauthorized.Errorf("%s", cause)}
+func unauthorized(reason Reason, cause any) error {
+	return ending{reason, event.Unauthorized.Errorf("%s", cause)}
 }
 
-var dismissals = map[rooms.Cause]struct {
-	close wsconn.Code
-	code  rooms.Code
+var dismissals = map[event.Cause]struct {
+	reason Reason
+	code   event.Code
 }{
-	rooms.Starting: {closeOverloaded, rooms.Unavailable},
-	rooms.Draining: {closeDraining, rooms.Unavailable},
-	rooms.Banned:   {closeBanned, rooms.Forbidden},
-	rooms.Kicked:   {closeKicked, rooms.Forbidden},
-	rooms.Revoked:  {closeUnauthorized, rooms.Unauthorized},
+	event.Starting: {Overloaded, event.Unavailable},
+	event.Draining: {Draining, event.Unavailable},
+	event.Banned:   {Banned, event.Forbidden},
+	event.Kicked:   {Kicked, event.Forbidden},
+	event.Revoked:  {Unauthorized, event.Unauthorized},
 }
 
 func asEnding(err error) (ending, bool) {
-	if why, dismissed := errors.AsType[rooms.Dismissal](err); dismissed {
+	if why, dismissed := errors.AsType[event.Dismissal](err); dismissed {
 		d := dismissals[why.Cause]
-		return ending{d.close, d.code.Errorf("%s", why.Reason)}, true
+		return ending{d.reason, d.code.Errorf("%s", why.Reason)}, true
 	}
 	return errors.AsType[ending](err)
 }
 
-// end gives the cause in a frame of its own, since a close frame has little room.
-func (s *session) end(id requestID, err error) {
+func (s *Session) end(id RequestID, err error) {
 	e, _ := asEnding(err)
-	s.send(s.refusal(id, e.cause))
-	s.close(e.close, e.Error())
+	s.Refuse(id, e.reason, e.cause)
 }
 
-// OnTooLarge makes a session a wshooks.TooLargeHandler. The message has not been
-// read, but one that comes first should be a hello, which only a token makes large.
-func (s *session) OnTooLarge() {
-	if s.client == nil {
-		s.end(noID, ending{wsconn.MessageTooBig, rooms.TooLarge.Errorf(
-			"a hello with its token may have at most %d bytes: put fewer claims in the token, or raise --max-message", s.server.MaxMessage)})
-		return
-	}
-	s.close(wsconn.MessageTooBig, fmt.Sprintf("a message may have at most %d bytes (--max-message), and so may a hello with a new token", s.server.MaxMessage))
+// Refuse sends an error and closes. The error goes first and by itself, since a
+// WebSocket's close frame has little room.
+func (s *Session) Refuse(id RequestID, reason Reason, cause error) {
+	s.conn.Reply(s.refusal(id, cause))
+	s.Close(reason, cause.Error())
 }
 
-func (s *session) close(code wsconn.Code, reason string) {
+// Close ends the connection.
+func (s *Session) Close(reason Reason, message string) {
 	s.closed = true
-	s.conn.Close(code, reason)
-}
-
-type metrics struct {
-	closes, refusals, limits, errors *prometheus.CounterVec
-}
-
-func newMetrics(registry prometheus.Registerer) metrics {
-	counter := func(name, label, help string) *prometheus.CounterVec {
-		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
-	}
-	m := metrics{
-		closes:   counter("roomcast_closes_total", "reason", "WebSocket connections that have ended."),
-		refusals: counter("roomcast_refusals_total", "cause", "Connections that ended before their upgrade."),
-		limits:   counter("roomcast_limits_total", "cause", "WebSocket connections that were ended at a limit of the transport."),
-		errors:   counter("roomcast_request_errors_total", "code", "Error frames sent to clients."),
-	}
-	// A series that starts at zero shows its first event in a rate.
-	m.closes.WithLabelValues(closedByClient)
-	for _, reason := range closeReasons {
-		m.closes.WithLabelValues(reason)
-	}
-	for _, code := range []rooms.Code{
-		rooms.BadRequest, rooms.Unauthorized, rooms.Forbidden, rooms.TooLarge,
-		rooms.RateLimited, rooms.LimitReached, rooms.Unavailable, rooms.Internal,
-	} {
-		m.errors.WithLabelValues(string(code))
-	}
-	for _, cause := range []string{"timeout", "malformed", "too_large", "not_found", "not_websocket", "origin", "tls", "abandoned", "overload", "unavailable"} {
-		m.refusals.WithLabelValues(cause)
-	}
-	for _, cause := range []string{"queue_full", "message_timeout", "ping_timeout", "stalled", "overload"} {
-		m.limits.WithLabelValues(cause)
-	}
-	return m
+	s.conn.End(reason, message)
 }

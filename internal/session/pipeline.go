@@ -2,8 +2,9 @@ package session
 
 import (
 	"bytes"
+	"math"
 
-	"github.com/roomcast/roomcast/rooms"
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 // maxPipelined is how many of one client's publishes may await the store. Past
@@ -14,31 +15,57 @@ const maxPipelined = 512
 // each other, since the bus keeps their order. Every other request runs alone:
 // it is held until those before it are answered, and pauses those after it.
 type pipeline struct {
-	calls []*call // oldest first
+	calls []*Call // oldest first
 	held  []byte  // a request that waits for them; the connection is paused
 	full  bool    // it is paused for maxPipelined
 
 	// Most pipelines only ever have one call, and then take one allocation.
-	first     call
-	firstOnly [1]*call
+	first     Call
+	firstOnly [1]*Call
 }
 
-// call is a request from its start to its reply.
-type call struct {
-	session *session
-	id      requestID
-	reply   object // nil if there is none to send
+// Call is a request from its start to its reply.
+type Call struct {
+	session *Session
+	id      RequestID
+	reply   []byte // nil if there is none to send
 	done    bool
 	pausing bool
 }
 
-func (s *session) begin(id requestID) *call {
+// RequestID ties a reply to its request.
+type RequestID int64
+
+// NoID marks a request that wants no reply unless it fails, and an error that answers none.
+const NoID RequestID = math.MinInt64
+
+// Encode makes a dialect's reply to a request that succeeded. It is not called for [NoID].
+type Encode[T any] func(id RequestID, result T) []byte
+
+// Begin takes a request that has just arrived, whose bytes it borrows. The caller
+// then gives the call its operation. Begin returns nil if the client is over its
+// rate, or if the request has to wait for earlier ones: [Conn.Retry] then gets it.
+func (s *Session) Begin(id RequestID, isPublish bool, request []byte) *Call {
+	if wait := s.allowance.Spend(s.conn.Transport().Loop().Now(), s.server.Rate); wait > 0 {
+		s.Start(id).Fail(&event.Error{Code: event.RateLimited, Message: "too many requests", RetryAfter: wait})
+		return nil
+	}
+	if s.pipeline != nil && !isPublish {
+		s.pipeline.held = bytes.Clone(request)
+		s.conn.Transport().Pause()
+		return nil
+	}
+	return s.Start(id)
+}
+
+// Start is Begin for a request whose turn has come.
+func (s *Session) Start(id RequestID) *Call {
 	if s.pipeline == nil {
-		p := &pipeline{first: call{session: s, id: id}}
+		p := &pipeline{first: Call{session: s, id: id}}
 		s.pipeline, p.calls = p, append(p.firstOnly[:0], &p.first)
 		return &p.first
 	}
-	c, p := &call{session: s, id: id}, s.pipeline
+	c, p := &Call{session: s, id: id}, s.pipeline
 	if p.calls = append(p.calls, c); len(p.calls) >= maxPipelined && !p.full {
 		p.full = true
 		s.conn.Transport().Pause()
@@ -46,38 +73,35 @@ func (s *session) begin(id requestID) *call {
 	return c
 }
 
-func (s *session) hold(payload []byte) {
-	s.pipeline.held = bytes.Clone(payload)
-	s.conn.Transport().Pause()
-}
-
 // pause keeps later requests back until c is answered, if it has not been already.
-func (c *call) pause() {
+func (c *Call) pause() {
 	if !c.done && !c.pausing {
 		c.pausing = true
 		c.session.conn.Transport().Pause()
 	}
 }
 
-func (c *call) resume() {
+func (c *Call) resume() {
 	if c.pausing {
 		c.pausing = false
 		c.session.conn.Transport().Resume()
 	}
 }
 
-// ok starts the reply to a request that succeeded.
-func (c *call) ok() object { return newObject("ok", 0).id(c.id) }
-
-// succeed sends reply only to a client that asked for one.
-func (c *call) succeed(reply object) {
-	if c.id == noID {
-		reply = nil
+// answer finishes a call with what the hub gave.
+func answer[T any](c *Call, encode Encode[T], result T, err error) {
+	switch {
+	case err != nil:
+		c.Fail(err)
+	case c.id == NoID:
+		c.finish(nil)
+	default:
+		c.finish(encode(c.id, result))
 	}
-	c.finish(reply)
 }
 
-func (c *call) fail(err error) {
+// Fail refuses the request.
+func (c *Call) Fail(err error) {
 	if _, ends := asEnding(err); ends {
 		c.session.end(c.id, err)
 	} else {
@@ -85,18 +109,20 @@ func (c *call) fail(err error) {
 	}
 }
 
-func (s *session) refusal(id requestID, err error) object {
-	e := rooms.AsError(err)
+func (s *Session) refusal(id RequestID, err error) []byte {
+	e := event.AsError(err)
 	s.server.errors.WithLabelValues(string(e.Code)).Inc()
-	return encodeError(id, e)
+	return s.conn.EncodeError(id, e)
 }
 
-func (c *call) finish(reply object) {
+func (c *Call) finish(reply []byte) {
 	s, p := c.session, c.session.pipeline
 	c.reply, c.done = reply, true
 	c.resume()
 	for len(p.calls) > 0 && p.calls[0].done {
-		s.send(p.calls[0].reply)
+		if reply := p.calls[0].reply; reply != nil {
+			s.conn.Reply(reply)
+		}
 		p.calls[0], p.calls = nil, p.calls[1:]
 	}
 	if p.full && len(p.calls) <= maxPipelined/2 {
@@ -112,15 +138,13 @@ func (c *call) finish(reply object) {
 		s.conn.Transport().Post(s.flushAndDrain)
 	case p.held != nil:
 		s.conn.Transport().Resume()
-		var r request
-		r.parse(p.held)
-		s.handle(&r)
+		s.conn.Retry(p.held)
 	}
 }
 
-func (s *session) flushAndDrain() {
+func (s *Session) flushAndDrain() {
 	if s.client != nil {
 		s.client.Flush()
 	}
-	s.drain()
+	s.Drain()
 }

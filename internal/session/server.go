@@ -1,7 +1,8 @@
-// Package session speaks version 1 of the client protocol: JSON requests,
-// replies and pushes over a WebSocket. It leaves rights to package access and
-// everything about rooms to package rooms. A session runs on its connection's
-// loop, and never waits.
+// Package session is one connection in any dialect: sign-in, rights, limits and
+// the order of replies. A dialect reads requests from bytes and encodes the
+// replies; everything about rooms is left to the hub.
+//
+// A session runs on its connection's loop, and never waits.
 package session
 
 import (
@@ -16,21 +17,12 @@ import (
 	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/auth"
 	"github.com/roomcast/roomcast/internal/flow"
-	"github.com/roomcast/roomcast/rooms"
-	"github.com/roomcast/roomcast/wsconn"
+	"github.com/roomcast/roomcast/internal/hub"
 )
 
-// Path is where clients connect.
-const Path = "/ws"
-
-const (
-	subprotocol = "roomcast.v1"
-	helloTime   = 10 * time.Second
-)
-
-// Options configures [Endpoint].
+// Options configures [NewServer].
 type Options struct {
-	Hub     *rooms.Hub
+	Hub     *hub.Hub
 	Tokens  *auth.Verifier
 	Rules   access.Rules
 	Origins access.Origins
@@ -38,26 +30,20 @@ type Options struct {
 	// AskBackend calls the auth hook, and then done, from any goroutine and
 	// perhaps before it returns. It is needed if a rule says so.
 	AskBackend func(action access.Action, user, room string, done func(error))
-	// Dev lets a hello name its own user.
+	// Dev lets a client name its own user.
 	Dev bool
 
-	MaxMessage, MaxQueue int
 	// Zero means no limit for each of these.
 	Rate, MaxConnections, MaxPerUser, MaxPerAddress int
-	Heartbeat                                       time.Duration
 
-	// Node and KeyWindow are told to clients.
-	Node      string
-	KeyWindow time.Duration
-	Metrics   prometheus.Registerer
-	Logger    *slog.Logger
+	Metrics prometheus.Registerer
+	Logger  *slog.Logger
 }
 
-// server is what all sessions share.
-type server struct {
+// Server is what all sessions of a node share, whatever their dialect.
+type Server struct {
 	Options
 	metrics
-	welcome []byte // the part of hello's reply that is the same for all
 
 	connections access.Quota[struct{}]
 	users       access.Quota[string]
@@ -67,24 +53,16 @@ type server struct {
 	complain  rate.Sometimes
 }
 
-// Endpoint returns the settings that serve the protocol. The caller adds what
-// concerns the transport alone, such as TLS.
-func Endpoint(opts Options) wsconn.Options {
-	sv := &server{Options: opts, metrics: newMetrics(opts.Metrics), welcome: encodeWelcome(opts), complain: rate.Sometimes{Interval: 10 * time.Second}}
+// NewServer registers the sessions' metrics.
+func NewServer(opts Options) *Server {
+	sv := &Server{Options: opts, metrics: newMetrics(opts.Metrics), complain: rate.Sometimes{Interval: 10 * time.Second}}
 	sv.connections.Limit, sv.users.Limit, sv.sites.Limit = opts.MaxConnections, opts.MaxPerUser, opts.MaxPerAddress
 	sv.verifying.MaxWait = maxVerifyWait
-	return wsconn.Options{
-		Open: sv.open, Path: Path, Subprotocols: []string{subprotocol}, CheckOrigin: sv.checkOrigin,
-		TextOnly: true, MaxMessage: opts.MaxMessage, MaxQueue: opts.MaxQueue,
-		Heartbeat: opts.Heartbeat, Beat: []byte(`{"op":"beat"}`),
-		SlowCode: closeTooSlow, TimeoutCode: closeTimedOut,
-		OnRefusal: func(cause string) { sv.refusals.WithLabelValues(cause).Inc() },
-		OnLimit:   func(cause string) { sv.limits.WithLabelValues(cause).Inc() },
-	}
+	return sv
 }
 
-// checkOrigin logs a refusal, because a browser does not show its reason.
-func (sv *server) checkOrigin(origin, host string) bool {
+// CheckOrigin logs a refusal, because a browser does not show its reason.
+func (sv *Server) CheckOrigin(origin, host string) bool {
 	allowed := sv.Origins.Check(origin, host)
 	if !allowed {
 		sv.complain.Do(func() {
@@ -94,21 +72,8 @@ func (sv *server) checkOrigin(origin, host string) bool {
 	return allowed
 }
 
-func (sv *server) open(conn *wsconn.Conn, request wsconn.Request) wsconn.Handler {
-	s := &session{server: sv, conn: conn}
-	if sv.MaxPerAddress > 0 || len(sv.Proxies) > 0 {
-		address := sv.Proxies.Client(conn.Transport().RemoteAddr().Addr(), request.Header("X-Forwarded-For"))
-		s.address = &address
-	}
-	if err := s.takePlace(); err != nil {
-		s.end(noID, err)
-	} else {
-		conn.SetTimer(helloTime)
-	}
-	return s
-}
-
-func (s *session) takePlace() error {
+// admit counts a session toward the limits on connections.
+func (s *Session) admit() error {
 	sv := s.server
 	if err := sv.Hub.Admitting(); err != nil {
 		return err
@@ -120,13 +85,13 @@ func (s *session) takePlace() error {
 		sv.connections.Release(struct{}{})
 		return overloaded("one address may have %d connections", sv.MaxPerAddress)
 	}
-	s.hasPlace = true
+	s.counted = true
 	return nil
 }
 
-func (s *session) releasePlace() {
+func (s *Session) releaseQuotas() {
 	sv := s.server
-	if s.hasPlace {
+	if s.counted {
 		sv.connections.Release(struct{}{})
 		if s.address != nil {
 			sv.sites.Release(access.Site(*s.address))

@@ -1,123 +1,122 @@
 package session
 
 import (
-	"cmp"
 	"net/netip"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/auth"
-	"github.com/roomcast/roomcast/rooms"
-	"github.com/roomcast/roomcast/wsconn"
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/fanout"
+	"github.com/roomcast/roomcast/internal/hub"
+	"github.com/roomcast/roomcast/poller"
 )
 
-// session is one connection. There are very many, so it is kept small.
-type session struct {
-	server    *server
-	conn      *wsconn.Conn
-	client    *rooms.Client // nil before hello
-	grants    *auth.Grants  // nil if there are none
-	address   *netip.Addr   // nil unless a limit or a proxy calls for it
-	pipeline  *pipeline     // nil while every request has been answered
+// signInTime is how long a new connection has to sign in.
+const signInTime = 10 * time.Second
+
+// Conn is a connection in its dialect. A session calls it on its loop.
+type Conn interface {
+	// Transport returns the socket underneath.
+	Transport() *poller.Conn
+	// SetTimer has [Session.TimerFired] called after d, and StopTimer cancels that.
+	SetTimer(d time.Duration)
+	StopTimer()
+	// Output says how the client is told of events.
+	Output() fanout.Output
+	// Reply sends what one of the dialect's [Encode] functions returned.
+	Reply(reply []byte)
+	// EncodeError returns the reply that refuses a request, which may be [NoID].
+	EncodeError(id RequestID, e *event.Error) []byte
+	// Retry handles a request that [Session.Begin] had put off, by [Session.Start].
+	Retry(request []byte)
+	// End closes the connection. [Session.Closed] must follow.
+	End(reason Reason, message string)
+}
+
+// Session is one connection. There are very many, so it is kept small, and a
+// dialect's own state may hold it by value.
+type Session struct {
+	server    *Server
+	conn      Conn
+	client    *hub.Client  // nil before sign-in
+	grants    *auth.Grants // nil if there are none
+	address   *netip.Addr  // nil unless a limit or a proxy calls for it
+	pipeline  *pipeline    // nil while every request has been answered
 	allowance access.Allowance
 
-	hasPlace bool // it counts toward the limits on connections
+	counted  bool // toward the limits on connections
 	draining bool // it closes once its requests are answered
 	closed   bool
 }
 
-var errHelloFirst = rooms.Unauthorized.Errorf(`send "hello" first`)
-
-func (s *session) OnMessage(_ wsconn.Kind, payload []byte) {
-	var r request
-	r.parse(payload)
-	if wait := s.allowance.Spend(s.conn.Transport().Loop().Now(), s.server.Rate); wait > 0 {
-		s.begin(r.id).fail(&rooms.Error{Code: rooms.RateLimited, Message: "too many requests", RetryAfter: wait})
-	} else if s.pipeline == nil || r.op == opPublish {
-		s.handle(&r)
+// Open starts a session, or ends its connection if a limit forbids one more.
+// header gives the headers of the request that made the connection.
+func (s *Session) Open(sv *Server, conn Conn, header func(name string) string) {
+	s.server, s.conn = sv, conn
+	if sv.MaxPerAddress > 0 || len(sv.Proxies) > 0 {
+		address := sv.Proxies.Client(conn.Transport().RemoteAddr().Addr(), header("X-Forwarded-For"))
+		s.address = &address
+	}
+	if err := s.admit(); err != nil {
+		s.end(NoID, err)
 	} else {
-		s.hold(payload)
+		conn.SetTimer(signInTime)
 	}
 }
 
-func (s *session) handle(r *request) {
-	c := s.begin(r.id)
-	switch op := r.op; {
-	case r.err != nil:
-		c.fail(r.err)
-	case op == opPublish:
-		s.publish(c, r)
-	case op == opJoin:
-		s.join(c, r)
-	case op == opHello:
-		s.hello(c, r)
-	case op == opLeave:
-		s.leave(c, r)
-	case op == opHistory:
-		s.history(c, r)
-	case op == opPresence:
-		s.presence(c, r)
-	case op == opPing:
-		s.ping(c)
-	}
-}
+// SignedIn reports whether the connection has a user.
+func (s *Session) SignedIn() bool { return s.client != nil }
 
-func (s *session) OnTimer() {
+// TimerFired ends a session that has not signed in, or whose token has expired.
+func (s *Session) TimerFired() {
 	if s.client == nil {
-		s.end(noID, unauthorized(closeTimedOut, `no "hello" came in time`))
+		s.end(NoID, unauthorized(TimedOut, `no "hello" came in time`))
 		return
 	}
 	s.client.Flush()
-	s.end(noID, unauthorized(closeExpired, auth.ErrExpired))
+	s.end(NoID, unauthorized(Expired, auth.ErrExpired))
 }
 
-func (s *session) OnShutdown() { s.drain() }
-
-func (s *session) OnClose(code wsconn.Code) {
+// Closed is called once, when the connection has ended for whatever reason.
+func (s *Session) Closed(reason Reason) {
 	s.closed = true
 	if s.client != nil {
 		s.client.Close()
 	}
-	s.releasePlace()
-	s.server.closes.WithLabelValues(cmp.Or(closeReasons[code], closedByClient)).Inc()
+	s.releaseQuotas()
+	s.server.closes.WithLabelValues(string(reason)).Inc()
 }
 
-// socket is a rooms.Sink.
-type socket struct{ *wsconn.Conn }
-
-func (s socket) Deliver(frames []byte) { s.SendFrames(frames) }
-
-func (s socket) Stalled() bool { return s.Transport().Stalled() }
-
-// Dismiss and Address make a session a rooms.Member.
-
-func (s *session) Dismiss(why rooms.Dismissal) {
-	if why.Cause == rooms.Draining {
-		s.drain()
-	} else {
-		s.end(noID, why)
-	}
-}
-
-func (s *session) Address() string {
-	if s.address != nil {
-		return s.address.String()
-	}
-	return s.conn.Transport().RemoteAddr().Addr().String()
-}
-
-// drain takes no more requests, and answers those that it has begun, so that the
-// client need not guess what became of them.
-func (s *session) drain() {
+// Drain takes no more requests, and answers those that it has begun before it
+// closes, so that the client need not guess what became of them.
+func (s *Session) Drain() {
 	if s.pipeline == nil {
-		s.close(closeDraining, "this node is draining; connect again")
+		s.Close(Draining, hub.Drained.Reason)
 	} else if !s.draining {
 		s.draining = true
 		s.conn.Transport().Pause()
 	}
 }
 
-func (s *session) send(message object) {
-	if message != nil {
-		s.conn.Send(wsconn.Text, message.end())
+// Dismiss and Address make a session a hub.Member.
+func (s *Session) Dismiss(why event.Dismissal) {
+	if why.Cause == event.Draining {
+		s.Drain()
+	} else {
+		s.end(NoID, why)
 	}
+}
+
+// Address is the client's, as the trusted proxies tell it.
+func (s *Session) Address() string {
+	if s.address != nil {
+		return s.address.String()
+	}
+	return s.conn.Transport().RemoteAddr().Addr().String()
+}
+
+// onLoop adapts a callback so that any goroutine may call it.
+func (s *Session) onLoop(done func(error)) func(error) {
+	return func(err error) { s.conn.Transport().Post(func() { done(err) }) }
 }

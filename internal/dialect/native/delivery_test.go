@@ -1,4 +1,4 @@
-package session
+package native
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 
 	"github.com/roomcast/roomcast/bus"
 	"github.com/roomcast/roomcast/internal/access"
+	"github.com/roomcast/roomcast/internal/control"
+	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/internal/testkit"
 	"github.com/roomcast/roomcast/poller"
 	"github.com/roomcast/roomcast/rooms"
@@ -37,9 +39,8 @@ func serve(t *testing.T, policy func(string) rooms.Policy) (hub *rooms.Hub, addr
 		b.Close()
 	})
 	testkit.Check(t, hub.Prepare(t.Context()))
-	listening, err := server.Listen("127.0.0.1:0", wsconn.Accept(Endpoint(Options{
-		Hub: hub, Rules: access.Rules{Open: true}, Heartbeat: time.Hour, Metrics: prometheus.NewRegistry(),
-	})))
+	sessions := session.NewServer(session.Options{Hub: (*control.Control)(hub).Hub(), Rules: access.Rules{Open: true}, Metrics: prometheus.NewRegistry()})
+	listening, err := server.Listen("127.0.0.1:0", wsconn.Accept(Endpoint(Options{Sessions: sessions, Heartbeat: time.Hour})))
 	testkit.Check(t, err)
 	return hub, listening.String()
 }

@@ -1,11 +1,13 @@
-package session
+package native
 
 import (
 	"math"
 	"strconv"
 
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/internal/names"
-	"github.com/roomcast/roomcast/rooms"
+	"github.com/roomcast/roomcast/internal/session"
 )
 
 type operation uint8
@@ -26,16 +28,12 @@ var operations = map[string]operation{
 	"history": opHistory, "presence": opPresence, "ping": opPing,
 }
 
-type requestID int64
-
-const noID requestID = math.MinInt64
-
 // request is a client's message, whose bytes it borrows. Its getters take an
 // absent or null field for the zero value, and keep the first fault in err, so
 // a field that an operation does not read is never judged.
 type request struct {
 	op  operation
-	id  requestID
+	id  session.RequestID
 	err error
 
 	fields [fieldCount][]byte
@@ -69,7 +67,7 @@ var fieldNames = [fieldCount]string{
 }
 
 func (r *request) parse(text []byte) {
-	r.check(scanObject(text, func(key, value []byte) {
+	r.check(jsontext.ScanObject(text, func(key, value []byte) {
 		for f, name := range &fieldNames {
 			if string(key) == name {
 				r.fields[f] = value
@@ -77,13 +75,13 @@ func (r *request) parse(text []byte) {
 			}
 		}
 	}))
-	if r.id = noID; r.has(fieldID) {
+	if r.id = session.NoID; r.has(fieldID) {
 		id, err := strconv.ParseInt(string(r.fields[fieldID]), 10, 64)
-		if err != nil || requestID(id) == noID {
+		if err != nil || session.RequestID(id) == session.NoID {
 			r.refuse(`"id" must be an integer of at most 63 bits`)
 			return
 		}
-		r.id = requestID(id)
+		r.id = session.RequestID(id)
 	}
 	name := r.text(fieldOp)
 	switch r.op = operations[name]; {
@@ -96,7 +94,7 @@ func (r *request) parse(text []byte) {
 
 func (r *request) refuse(format string, args ...any) {
 	if r.err == nil {
-		r.err = rooms.BadRequest.Errorf(format, args...)
+		r.err = event.BadRequest.Errorf(format, args...)
 	}
 }
 
@@ -117,10 +115,10 @@ func (r *request) text(f field) string {
 		r.refuse("%q must be a string", fieldNames[f])
 		return ""
 	}
-	if !names.DecodesExactly(quoted) {
+	if !jsontext.DecodesExactly(quoted) {
 		r.refuse("%q must be valid Unicode", fieldNames[f])
 	}
-	return string(unquote(quoted))
+	return string(jsontext.Unquote(quoted))
 }
 
 func (r *request) room() string {

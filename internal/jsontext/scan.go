@@ -1,4 +1,4 @@
-package session
+package jsontext
 
 import (
 	"bytes"
@@ -7,19 +7,19 @@ import (
 	"fmt"
 )
 
-// maxDepth is how deeply a request may nest, itself included. Every member's
+// MaxDepth is how deeply a request may nest, itself included. Every member's
 // parser has to cope with its data.
-const maxDepth = 128
+const MaxDepth = 128
 
 var (
 	errNotObject = errors.New("a request must be a JSON object")
-	errTooDeep   = fmt.Errorf("a request may nest at most %d deep", maxDepth)
+	// ErrTooDeep refuses an object that nests deeper than MaxDepth.
+	ErrTooDeep = fmt.Errorf("a request may nest at most %d deep", MaxDepth)
 )
 
-// scanObject visits the members of a JSON object, each value as the bytes that
-// were sent. encoding/json could do it, but matches keys whatever their case, and
-// copies every value. It reports errTooDeep only after visiting them all.
-func scanObject(text []byte, visit func(key, value []byte)) (err error) {
+// ScanObject visits the members of a JSON object, each value as the bytes that
+// were sent. It reports ErrTooDeep only after visiting them all.
+func ScanObject(text []byte, visit func(key, value []byte)) (err error) {
 	if !json.Valid(text) {
 		return fmt.Errorf("the request is not JSON: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
@@ -31,10 +31,10 @@ func scanObject(text []byte, visit func(key, value []byte)) (err error) {
 		key := text[:stringLength(text)]
 		text = skipBlanks(skipBlanks(text[len(key):])[1:])
 		length, depth := measureValue(text)
-		if depth >= maxDepth {
-			err = errTooDeep
+		if depth >= MaxDepth {
+			err = ErrTooDeep
 		}
-		visit(unquote(key), text[:length:length])
+		visit(Unquote(key), text[:length:length])
 		if text = skipBlanks(text[length:]); text[0] == ',' {
 			text = skipBlanks(text[1:])
 		}
@@ -62,9 +62,15 @@ func stringLength(text []byte) int {
 	return i + 1
 }
 
-// measureValue reads a member's value, which a comma or a brace must follow.
+// Depth returns how deeply a valid JSON value nests.
+func Depth(value []byte) int {
+	_, depth := measureValue(skipBlanks(value))
+	return depth
+}
+
+// measureValue reads the valid value at the start of text.
 func measureValue(text []byte) (length, deepest int) {
-	for depth := 0; ; length++ {
+	for depth := 0; length < len(text); length++ {
 		switch b := text[length]; {
 		case b == '"':
 			length += stringLength(text[length:]) - 1
@@ -77,10 +83,11 @@ func measureValue(text []byte) (length, deepest int) {
 			depth--
 		}
 	}
+	return length, deepest
 }
 
-// unquote returns a JSON string's text, which may share its bytes.
-func unquote(quoted []byte) []byte {
+// Unquote returns a JSON string's text, which may share its bytes.
+func Unquote(quoted []byte) []byte {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
 	}

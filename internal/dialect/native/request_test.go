@@ -1,4 +1,4 @@
-package session
+package native
 
 import (
 	"bytes"
@@ -7,7 +7,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/roomcast/roomcast/rooms"
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/jsontext"
 )
 
 // FuzzRequest holds the scanner against encoding/json, and the push that would
@@ -27,8 +28,8 @@ func FuzzRequest(f *testing.F) {
 		var want map[string]json.RawMessage
 		wantErr := json.Unmarshal(text, &want)
 		got := map[string][]byte{}
-		err := scanObject(text, func(key, value []byte) { got[string(key)] = value })
-		if isObject := wantErr == nil && want != nil; isObject != (err == nil || errors.Is(err, errTooDeep)) || isObject && len(got) != len(want) {
+		err := jsontext.ScanObject(text, func(key, value []byte) { got[string(key)] = value })
+		if isObject := wantErr == nil && want != nil; isObject != (err == nil || errors.Is(err, jsontext.ErrTooDeep)) || isObject && len(got) != len(want) {
 			t.Fatalf("got %q, %v; encoding/json has %q, %v", got, err, want, wantErr)
 		}
 		for key, value := range got {
@@ -43,15 +44,15 @@ func FuzzRequest(f *testing.F) {
 			r.count(f)
 			r.flag(f)
 		}
-		event := &rooms.Event{Kind: rooms.Message, Room: r.text(fieldRoom), User: r.text(fieldUser), Data: r.fields[fieldData]}
+		sent := &event.Event{Kind: event.Message, Room: r.text(fieldRoom), User: r.text(fieldUser), Data: r.fields[fieldData]}
 		var push struct {
 			Room, User string
 			Data       json.RawMessage
 		}
-		if err := json.Unmarshal(appendPush(nil, event), &push); err != nil || push.Room != event.Room || push.User != event.User || !bytes.Equal(push.Data, event.Data) {
-			t.Fatalf("the push %s does not match its event: %v", appendPush(nil, event), err)
+		if err := json.Unmarshal(event.AppendJSON(nil, sent), &push); err != nil || push.Room != sent.Room || push.User != sent.User || !bytes.Equal(push.Data, sent.Data) {
+			t.Fatalf("the push %s does not match its event: %v", event.AppendJSON(nil, sent), err)
 		}
-		if r.err != nil && !utf8.Valid(encodeError(r.id, rooms.AsError(r.err))) {
+		if r.err != nil && !utf8.Valid(encodeError(r.id, event.AsError(r.err))) {
 			t.Fatalf("the refusal %q is not UTF-8", r.err)
 		}
 	})

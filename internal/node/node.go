@@ -1,34 +1,21 @@
-package main
+package node
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 	"time"
 
-	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/roomcast/roomcast/admin"
 	"github.com/roomcast/roomcast/bus"
-	"github.com/roomcast/roomcast/internal/access"
-	"github.com/roomcast/roomcast/internal/auth"
-	"github.com/roomcast/roomcast/internal/certs"
 	"github.com/roomcast/roomcast/internal/config"
-	"github.com/roomcast/roomcast/internal/handoff"
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/internal/hooks"
-	"github.com/roomcast/roomcast/internal/session"
-	"github.com/roomcast/roomcast/internal/store"
-	"github.com/roomcast/roomcast/internal/wshooks"
+	"github.com/roomcast/roomcast/internal/hub"
 	"github.com/roomcast/roomcast/poller"
-	"github.com/roomcast/roomcast/rooms"
-	"github.com/roomcast/roomcast/web"
 )
 
 const (
@@ -44,12 +31,14 @@ const (
 // node is a running gateway's parts.
 type node struct {
 	*config.Settings
+	version string
 	log     *slog.Logger
 	metrics *prometheus.Registry
 
 	server     *poller.Server
 	bus        *bus.Bus
-	hub        *rooms.Hub
+	hub        *hub.Hub
+	control    *control.Control
 	gatekeeper *hooks.Gatekeeper // nil without an auth hook
 	webhooks   *hooks.Webhooks   // nil without a URL for them
 
@@ -133,10 +122,10 @@ func (n *node) startHub() error {
 		Name: "roomcast_publish_duration_seconds", Help: "Time from a publish to the store's acknowledgement.",
 		Buckets: []float64{.00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5},
 	})
-	opts := rooms.Options{
-		Bus: n.bus, Server: n.server, Policy: n.Rules.Policy, Census: n.webhooks != nil && n.webhooks.NeedsCensus(),
-		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Version: version(), Logger: n.log,
-		Stored: func(stored rooms.Receipt, done func(error)) {
+	opts := hub.Options{
+		Bus: n.bus, Server: n.server, Policy: n.Rules.Policy, KeepSets: n.webhooks != nil && n.webhooks.NeedsPresence(),
+		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Logger: n.log,
+		Stored: func(stored hub.Receipt, done func(error)) {
 			if latency.Observe(stored.Took.Seconds()); stored.FromClient && n.webhooks != nil {
 				n.webhooks.Published(stored.Message, done)
 			} else {
@@ -144,10 +133,13 @@ func (n *node) startHub() error {
 			}
 		},
 	}
+	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version}
 	if n.gatekeeper != nil {
-		opts.Removed = n.gatekeeper.Forget
+		operator.Removed = n.gatekeeper.Forget
 	}
-	n.hub = rooms.New(opts)
+	n.hub = hub.New(opts)
+	n.control = control.New(n.hub, operator)
+	n.hub.Start()
 	n.onStop(n.hub.Close)
 	return nil
 }
@@ -161,85 +153,6 @@ func (n *node) prepare(ctx context.Context) error {
 	return n.hub.Prepare(ctx)
 }
 
-// certificate returns nil without files.
-func (n *node) certificate(certFile, keyFile string) (*tls.Config, error) {
-	if certFile == "" {
-		return nil, nil
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	n.onStop(cancel)
-	return certs.Watch(ctx, certFile, keyFile, n.log)
-}
-
-func (n *node) listenForAdmins() (err error) {
-	server := admin.NewServer(admin.Options{
-		Hub: n.hub, Bus: n.bus, Server: n.server, Keys: n.AdminKey, Metrics: n.metrics, Dashboard: web.Dashboard(),
-		MaxData: n.MaxData(), SpoolDir: n.DataDir, Version: version(), Logger: n.log,
-	})
-	if server.TLSConfig, err = n.certificate(n.AdminTLSCert, n.AdminTLSKey); err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", n.AdminListen)
-	if err != nil {
-		return fmt.Errorf("--admin-listen: %w", err)
-	}
-	if n.adminAddress, n.adminFailed = listener.Addr(), make(chan error, 1); server.TLSConfig != nil {
-		listener = tls.NewListener(listener, server.TLSConfig)
-	}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			n.adminFailed <- fmt.Errorf("the admin port: %w", err)
-		}
-	}()
-	n.onStop(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), closeTime)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close()
-		}
-	})
-	return nil
-}
-
-func (n *node) listenForClients() (err error) {
-	keys := n.Signing.Options()
-	keys.PublicKeys, keys.JWKSURL, keys.Logger = n.PublicKeys, n.JWKSURL, n.log
-	tokens := auth.NewVerifier(keys)
-	n.onStop(tokens.Close)
-
-	routes, health := chi.NewRouter(), admin.Health(n.hub, n.bus)
-	routes.Handle("/healthz", health)
-	routes.Handle("/readyz", health)
-	routes.HandleFunc(session.Path, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Upgrade", "websocket")
-		http.Error(w, "this address takes WebSocket connections; a proxy must pass the Upgrade header on", http.StatusUpgradeRequired)
-	})
-	routes.NotFound(web.Public(web.Options{ChatPage: *n.ChatPage, Dev: n.Dev}).ServeHTTP)
-	pages := handoff.Start(routes, n.log)
-	n.onStop(pages.Close)
-
-	protocol := session.Options{
-		Hub: n.hub, Tokens: tokens, Rules: n.Rules, Dev: n.Dev,
-		Origins: access.Origins{Allowed: n.AllowedOrigins, Loopback: n.Dev}, Proxies: n.TrustedProxies,
-		MaxMessage: int(n.MaxMessage), MaxQueue: int(n.ClientQueue), Rate: n.ClientRate, Heartbeat: n.Heartbeat.Duration,
-		MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
-		Node: n.bus.Name(), KeyWindow: store.Of(n.bus).KeyWindow(), Metrics: n.metrics, Logger: n.log,
-	}
-	if n.gatekeeper != nil {
-		protocol.AskBackend = n.gatekeeper.Ask
-	}
-	endpoint := session.Endpoint(protocol)
-	endpoint.Compression, endpoint.Fallback = n.Compression, pages.Take
-	if endpoint.TLS, err = n.certificate(n.TLSCert, n.TLSKey); err != nil {
-		return err
-	}
-	if n.publicAddress, err = n.server.Listen(n.Listen, wshooks.Accept(endpoint, n.hub.Admitting)); err != nil {
-		return fmt.Errorf("--listen: %w", err)
-	}
-	n.onStop(n.stopLoops) // ahead of all that connections use
-	return nil
-}
-
 func (n *node) sendWebhooks() {
 	if n.webhooks == nil {
 		return
@@ -248,7 +161,7 @@ func (n *node) sendWebhooks() {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		n.webhooks.Run(ctx, n.hub, n.WebhookGrace.Duration)
+		n.webhooks.Run(ctx, n.hub.Presence, n.WebhookGrace.Duration)
 	}()
 	n.onStop(func() { cancel(); <-stopped })
 }

@@ -1,0 +1,118 @@
+package native
+
+import (
+	"fmt"
+
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/fanout"
+	"github.com/roomcast/roomcast/internal/history"
+	"github.com/roomcast/roomcast/internal/hub"
+	"github.com/roomcast/roomcast/internal/presence"
+	"github.com/roomcast/roomcast/internal/session"
+	"github.com/roomcast/roomcast/internal/wshooks"
+	"github.com/roomcast/roomcast/wsconn"
+)
+
+// conn is one WebSocket. It is a wsconn.Handler and a session.Conn.
+type conn struct {
+	*wsconn.Conn
+	endpoint *endpoint
+	session  session.Session
+}
+
+var _ wshooks.TooLargeHandler = (*conn)(nil)
+
+func (c *conn) OnMessage(_ wsconn.Kind, payload []byte) {
+	var r request
+	r.parse(payload)
+	if call := c.session.Begin(r.id, r.op == opPublish, payload); call != nil {
+		c.handle(call, &r)
+	}
+}
+
+func (c *conn) Retry(payload []byte) {
+	var r request
+	r.parse(payload)
+	c.handle(c.session.Start(r.id), &r)
+}
+
+// handle reads an operation's fields, and gives it to the session if all are well formed.
+func (c *conn) handle(call *session.Call, r *request) {
+	switch op := r.op; {
+	case r.err != nil:
+	case op == opPublish:
+		p := hub.Publication{Room: r.text(fieldRoom), Data: r.fields[fieldData], Key: r.text(fieldKey), Volatile: r.flag(fieldVolatile)}
+		if retry := r.flag(fieldRetry); r.err == nil {
+			call.Publish(p, retry, encodePublished)
+		}
+	case op == opJoin:
+		join := hub.Join{Room: r.room(), Since: r.text(fieldSince), Last: r.count(fieldLast), Presence: r.flag(fieldPresence)}
+		if r.err == nil && r.has(fieldSince) {
+			call.Join(join, encodeResumed)
+		} else if r.err == nil {
+			call.Join(join, encodeJoined)
+		}
+	case op == opHello:
+		given := session.Credentials{Token: r.text(fieldToken), NamesUser: r.has(fieldUser), User: r.text(fieldUser), Info: r.fields[fieldInfo]}
+		if r.err == nil {
+			call.SignIn(given, c.endpoint.encodeWelcome)
+		}
+	case op == opLeave:
+		if room := r.room(); r.err == nil {
+			call.Leave(room, encodeOK)
+		}
+	case op == opHistory:
+		query := history.Query{Room: r.room(), Before: r.text(fieldBefore), After: r.text(fieldAfter), Limit: r.count(fieldLimit)}
+		if r.err == nil {
+			call.History(query, encodeHistory)
+		}
+	case op == opPresence:
+		query := presence.Query{Room: r.room(), After: r.text(fieldAfter), Limit: r.count(fieldLimit)}
+		if r.err == nil {
+			call.Presence(query, encodePresence)
+		}
+	case op == opPing:
+		call.Ping(encodeOK)
+	}
+	if r.err != nil {
+		call.Fail(r.err)
+	}
+}
+
+// OnTooLarge cannot read the message. One that comes first should be a hello,
+// which only a token makes large.
+func (c *conn) OnTooLarge() {
+	limit := c.endpoint.MaxMessage
+	if c.session.SignedIn() {
+		c.session.Close(session.TooLarge, fmt.Sprintf("a message may have at most %d bytes (--max-message), and so may a hello with a new token", limit))
+		return
+	}
+	c.session.Refuse(session.NoID, session.TooLarge, event.TooLarge.Errorf(
+		"a hello with its token may have at most %d bytes: put fewer claims in the token, or raise --max-message", limit))
+}
+
+func (c *conn) OnTimer() { c.session.TimerFired() }
+
+func (c *conn) OnShutdown() { c.session.Drain() }
+
+func (c *conn) OnClose(code wsconn.Code) { c.session.Closed(reasonOf(code)) }
+
+func (c *conn) Reply(reply []byte) { c.Send(wsconn.Text, reply) }
+
+func (c *conn) EncodeError(id session.RequestID, e *event.Error) []byte { return encodeError(id, e) }
+
+func (c *conn) End(reason session.Reason, message string) { c.Close(closeCodes[reason], message) }
+
+func (c *conn) Output() fanout.Output {
+	if c.Compresses() {
+		return fanout.Output{Encoder: compressedFrames, Sink: sink{c.Conn}}
+	}
+	return fanout.Output{Encoder: plainFrames, Sink: sink{c.Conn}}
+}
+
+// sink is a fanout.Sink.
+type sink struct{ *wsconn.Conn }
+
+func (s sink) Deliver(frames []byte) { s.SendFrames(frames) }
+
+func (s sink) Stalled() bool { return s.Transport().Stalled() }

@@ -1,0 +1,105 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/roomcast/roomcast/admin"
+	"github.com/roomcast/roomcast/internal/access"
+	"github.com/roomcast/roomcast/internal/auth"
+	"github.com/roomcast/roomcast/internal/certs"
+	"github.com/roomcast/roomcast/internal/dialect/native"
+	"github.com/roomcast/roomcast/internal/handoff"
+	"github.com/roomcast/roomcast/internal/session"
+	"github.com/roomcast/roomcast/internal/store"
+	"github.com/roomcast/roomcast/internal/wshooks"
+	"github.com/roomcast/roomcast/rooms"
+	"github.com/roomcast/roomcast/web"
+)
+
+// certificate returns nil without files.
+func (n *node) certificate(certFile, keyFile string) (*tls.Config, error) {
+	if certFile == "" {
+		return nil, nil
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	n.onStop(cancel)
+	return certs.Watch(ctx, certFile, keyFile, n.log)
+}
+
+func (n *node) listenForAdmins() (err error) {
+	server := admin.NewServer(admin.Options{
+		Hub: (*rooms.Hub)(n.control), Bus: n.bus, Server: n.server, Keys: n.AdminKey, Metrics: n.metrics, Dashboard: web.Dashboard(),
+		MaxData: n.MaxData(), SpoolDir: n.DataDir, Version: n.version, Logger: n.log,
+	})
+	if server.TLSConfig, err = n.certificate(n.AdminTLSCert, n.AdminTLSKey); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", n.AdminListen)
+	if err != nil {
+		return fmt.Errorf("--admin-listen: %w", err)
+	}
+	if n.adminAddress, n.adminFailed = listener.Addr(), make(chan error, 1); server.TLSConfig != nil {
+		listener = tls.NewListener(listener, server.TLSConfig)
+	}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			n.adminFailed <- fmt.Errorf("the admin port: %w", err)
+		}
+	}()
+	n.onStop(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), closeTime)
+		defer cancel()
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close()
+		}
+	})
+	return nil
+}
+
+func (n *node) listenForClients() (err error) {
+	keys := n.Signing.Options()
+	keys.PublicKeys, keys.JWKSURL, keys.Logger = n.PublicKeys, n.JWKSURL, n.log
+	tokens := auth.NewVerifier(keys)
+	n.onStop(tokens.Close)
+
+	routes, health := chi.NewRouter(), admin.Health((*rooms.Hub)(n.control), n.bus)
+	routes.Handle("/healthz", health)
+	routes.Handle("/readyz", health)
+	routes.HandleFunc(native.Path, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Upgrade", "websocket")
+		http.Error(w, "this address takes WebSocket connections; a proxy must pass the Upgrade header on", http.StatusUpgradeRequired)
+	})
+	routes.NotFound(web.Public(web.Options{ChatPage: *n.ChatPage, Dev: n.Dev}).ServeHTTP)
+	pages := handoff.Start(routes, n.log)
+	n.onStop(pages.Close)
+
+	sessions := session.Options{
+		Hub: n.hub, Tokens: tokens, Rules: n.Rules, Dev: n.Dev,
+		Origins: access.Origins{Allowed: n.AllowedOrigins, Loopback: n.Dev}, Proxies: n.TrustedProxies,
+		Rate: n.ClientRate, MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
+		Metrics: n.metrics, Logger: n.log,
+	}
+	if n.gatekeeper != nil {
+		sessions.AskBackend = n.gatekeeper.Ask
+	}
+	endpoint := native.Endpoint(native.Options{
+		Sessions: session.NewServer(sessions), MaxMessage: int(n.MaxMessage), MaxQueue: int(n.ClientQueue),
+		Heartbeat: n.Heartbeat.Duration, Node: n.bus.Name(), KeyWindow: store.Of(n.bus).KeyWindow(),
+	})
+	endpoint.Compression, endpoint.Fallback = n.Compression, pages.Take
+	if endpoint.TLS, err = n.certificate(n.TLSCert, n.TLSKey); err != nil {
+		return err
+	}
+	if n.publicAddress, err = n.server.Listen(n.Listen, wshooks.Accept(endpoint, n.hub.Admitting)); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	n.onStop(n.stopLoops) // ahead of all that connections use
+	return nil
+}
