@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"slices"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 const (
@@ -17,12 +19,12 @@ const (
 // Watermark says that every message of a room up to a position is accounted for.
 type Watermark struct {
 	Room string
-	Position
+	event.Position
 }
 
 // Survey is where a shard stood, at some time during the call that made it.
 type Survey struct {
-	End Position
+	End event.Position
 	// Unsettled holds the rooms that may have a message past their watermark. For
 	// each it has that of the newest, or End's if the store cannot tell. The
 	// other rooms have nothing more up to End.
