@@ -41,6 +41,8 @@ type Node struct {
 	Args []string
 	// Env is added to those variables.
 	Env []string
+	// Binary is the gateway to run, such as [testkit.BuildRelease] gives. Empty means today's.
+	Binary string
 	// Wrapper is a command that runs the gateway, such as prlimit.
 	Wrapper []string
 	// HTTP makes this package's requests. With Secure they use TLS.
@@ -87,7 +89,11 @@ func (n *Node) Launch() {
 	log, err := os.OpenFile(n.logPath, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	testkit.Check(n.t, err)
 	defer log.Close()
-	line := slices.Concat(n.Wrapper, []string{testkit.Build(n.t, "cmd/gateway"), "serve"}, n.Args)
+	binary := n.Binary
+	if binary == "" {
+		binary = testkit.Build(n.t, "cmd/gateway")
+	}
+	line := slices.Concat(n.Wrapper, []string{binary, "serve"}, n.Args)
 	command := exec.Command(line[0], line[1:]...)
 	command.Env = slices.Concat(cleanEnv(), []string{
 		"GATEWAY_LISTEN=" + n.Address, "GATEWAY_ADMIN_LISTEN=" + n.AdminAddress, "GATEWAY_NODE_NAME=" + n.Name,
