@@ -100,8 +100,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	}
 }
 
-func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	link, heading, dropped := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+func manualPages(t *testing.T) []string {
 	pages := []string{"README.md", "bench/README.md"}
 	testkit.Check(t, fs.WalkDir(os.DirFS(root), "docs", func(path string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(path, ".md") {
@@ -109,7 +108,12 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 		}
 		return err
 	}))
-	for _, page := range pages {
+	return pages
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	link, heading, dropped := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+	for _, page := range manualPages(t) {
 		for _, l := range link.FindAllStringSubmatch(codeBlock.ReplaceAllString(readPage(t, page), ""), -1) {
 			target := page
 			if l[1] != "" {
