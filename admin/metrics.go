@@ -12,7 +12,7 @@ import (
 // registerMetrics returns the counter of the API's own answers.
 func registerMetrics(opts Options) *prometheus.CounterVec {
 	answers := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "roomcast_admin_requests_total", Help: "Answers of the admin API, by ok or the problem's code.",
+		Name: "roomcast_admin_requests_total", Help: "Responses of the admin API, by code: ok, or the error's code.",
 	}, []string{"code"})
 	// A series that starts at zero shows its first event in a rate.
 	answers.WithLabelValues(codeOK)
@@ -76,47 +76,47 @@ func (s scrape) node(opts Options) {
 
 func (s scrape) rooms(opts Options) {
 	stats := opts.Hub.Stats()
-	s.gauge("roomcast_connections", "Clients whose hello was accepted.", float64(stats.Connections))
+	s.gauge("roomcast_connections", "Clients that have signed in.", float64(stats.Connections))
 	s.gauge("roomcast_rooms", "Rooms that have a member on this node.", float64(stats.Rooms))
 	for stored, count := range map[string]uint64{"true": stats.Stored, "false": stats.Unstored} {
 		s.counter("roomcast_publishes_total", "Messages published through this node.", float64(count), "stored", stored)
 	}
 	s.counter("roomcast_published_bytes_total", "Bytes of data in the published messages.", float64(stats.PublishedBytes))
-	s.counter("roomcast_deliveries_total", "Copies of messages queued for members.", float64(stats.Deliveries))
-	s.counter("roomcast_delivered_bytes_total", "Bytes of all pushes queued for members.", float64(stats.DeliveredBytes))
-	s.counter("roomcast_volatile_dropped_total", "Copies of volatile messages that a member was too slow for.", float64(stats.Dropped))
+	s.counter("roomcast_deliveries_total", "Deliveries queued; a message counts once for each member that gets it.", float64(stats.Deliveries))
+	s.counter("roomcast_delivered_bytes_total", "Bytes queued for members, in messages and all other pushes.", float64(stats.DeliveredBytes))
+	s.counter("roomcast_volatile_dropped_total", "Deliveries of volatile messages that were dropped because the member or its event loop was behind.", float64(stats.Dropped))
 	s.counter("roomcast_gaps_total", "Times that a member was told that messages may be missing.", float64(stats.Gaps))
-	s.counter("roomcast_repairs_total", "Holes in a room's live messages that were referred to the store.", float64(stats.Repairs))
+	s.counter("roomcast_repairs_total", "Times that a room missed stored messages on their way from NATS, and fetched them from the store.", float64(stats.Repairs))
 	for result, count := range map[string]uint64{"recovered": stats.Recovered, "unrecovered": stats.Unrecovered} {
 		s.counter("roomcast_resumes_total", "Joins that gave a cursor to resume from.", float64(count), "result", result)
 	}
-	s.counter("roomcast_store_reads_total", "Reads of the store for replays and history.", float64(stats.StoreReads))
-	s.gauge("roomcast_fanout_queue_bytes", "Bytes of messages that wait for a loop to deliver them.", float64(stats.FanOutBytes))
-	s.gauge("roomcast_replay_cache_bytes", "Bytes of messages kept in memory for replays.", float64(stats.ArchivedBytes))
+	s.counter("roomcast_store_reads_total", "Reads of the store, for members that are catching up and for history requests.", float64(stats.StoreReads))
+	s.gauge("roomcast_fanout_queue_bytes", "Bytes of messages that are waiting for an event loop to deliver them.", float64(stats.FanOutBytes))
+	s.gauge("roomcast_replay_cache_bytes", "Bytes of stored messages that are cached for members that are catching up.", float64(stats.ArchivedBytes))
 }
 
 func (s scrape) loops(opts Options) {
 	stats := opts.Server.Stats()
-	s.gauge("roomcast_sockets", "Open sockets on the clients' port, in whatever state.", float64(stats.Sockets))
-	s.gauge("roomcast_buffered_bytes", "Bytes that wait for peers that are behind.", float64(stats.Buffered))
-	s.counter("roomcast_shed_connections_total", "Connections reset because the node had buffered too much.", float64(stats.Shed))
-	s.counter("roomcast_accept_pauses_total", "Times that accepting paused for want of sockets or descriptors.", float64(stats.AcceptPauses))
+	s.gauge("roomcast_sockets", "Open sockets on the clients' port, including those that have not signed in.", float64(stats.Sockets))
+	s.gauge("roomcast_buffered_bytes", "Bytes buffered for slow connections.", float64(stats.Buffered))
+	s.counter("roomcast_shed_connections_total", "Connections that were reset because the node reached --max-buffered.", float64(stats.Shed))
+	s.counter("roomcast_accept_pauses_total", "Times that the node stopped accepting connections because it had run out of sockets or file descriptors.", float64(stats.AcceptPauses))
 	for i, loop := range opts.Server.Loops() {
 		load, index := loop.Load(), strconv.Itoa(i)
 		s.gauge("roomcast_loop_connections", "Sockets that the loop owns.", float64(load.Connections), "loop", index)
 		s.counter("roomcast_loop_busy_seconds_total", "Time that the loop has spent working.", load.BusyTotal.Seconds(), "loop", index)
-		s.gauge("roomcast_loop_lag_seconds", "How long the loop's latest probe waited to run, or has waited so far.", load.Lag.Seconds(), "loop", index)
+		s.gauge("roomcast_loop_lag_seconds", "How long the latest test task waited for the event loop to run it, or has been waiting so far.", load.Lag.Seconds(), "loop", index)
 	}
 }
 
 func (s scrape) bus(opts Options) {
 	status := opts.Bus.Status()
 	s.flag("roomcast_bus_connected", "1 while the link to NATS is up.", status.Connected)
-	s.flag("roomcast_store_up", "1 if the store answered when it was last asked, and this node can write its own copy.", status.StoreUp)
-	s.gauge("roomcast_bus_peers", "Other live nodes.", float64(status.Peers))
-	s.gauge("roomcast_bus_in_flight_bytes", "What has been published and not confirmed: its bytes, and 2 KiB a message.", float64(status.InFlight))
-	s.counter("roomcast_bus_reconnects_total", "Times that the link to NATS came back.", float64(status.Reconnects))
-	s.counter("roomcast_bus_misses_total", "Times that something sent to this node may not have arrived.", float64(status.Misses))
+	s.flag("roomcast_store_up", "1 if the store answered the latest check, and this node can write its own copy.", status.StoreUp)
+	s.gauge("roomcast_bus_peers", "Other nodes that are alive.", float64(status.Peers))
+	s.gauge("roomcast_bus_in_flight_bytes", "Bytes published that NATS has not confirmed yet, plus 2 KiB for each such message.", float64(status.InFlight))
+	s.counter("roomcast_bus_reconnects_total", "Times that the node reconnected to NATS.", float64(status.Reconnects))
+	s.counter("roomcast_bus_misses_total", "Times that something sent to this node over NATS may have been lost.", float64(status.Misses))
 }
 
 func (s scrape) ownStore(opts Options) {
@@ -127,5 +127,5 @@ func (s scrape) ownStore(opts Options) {
 	health := server.Health()
 	s.flag("roomcast_store_writable", "1 while this node can write its own copy of the store.", health.Writable)
 	s.flag("roomcast_store_caught_up", "1 while this node's copy of the store is up to date.", health.CaughtUp)
-	s.counter("roomcast_store_restarts_total", "Times that this node restarted its store after it could not write.", float64(health.Restarts))
+	s.counter("roomcast_store_restarts_total", "Times that this node restarted its embedded NATS server after a failed write.", float64(health.Restarts))
 }

@@ -34,7 +34,7 @@ func (c *serveCommand) Run(sources *config.Sources) error {
 	defer output.Close()
 	log, metrics := c.logger(output), prometheus.NewRegistry()
 	metrics.MustRegister(prometheus.NewCounterFunc(
-		prometheus.CounterOpts{Name: "roomcast_log_lines_dropped_total", Help: "Log lines that the output was too slow for."},
+		prometheus.CounterOpts{Name: "roomcast_log_lines_dropped_total", Help: "Log lines that were dropped because the log's reader was too slow."},
 		func() float64 { return float64(output.Dropped()) }))
 	for _, warning := range c.Warnings {
 		log.Warn(warning)

@@ -12,10 +12,10 @@ import (
 
 type tokenCommand struct {
 	User  string          `required:"" placeholder:"ID" help:"The user's id."`
-	Read  []names.Pattern `sep:"none" placeholder:"ROOM" help:"A room to read, or a prefix and *. Repeat it for more; a comma is part of a name."`
-	Write []names.Pattern `sep:"none" placeholder:"ROOM" help:"The same for writing."`
-	Info  string          `placeholder:"JSON" help:"Shown in presence."`
-	TTL   config.Duration `default:"1h" help:"How long the token lasts."`
+	Read  []names.Pattern `sep:"none" placeholder:"ROOM" help:"A room that the user may read, or a prefix followed by *. Repeat the flag for more rooms; a comma counts as part of a name."`
+	Write []names.Pattern `sep:"none" placeholder:"ROOM" help:"A room that the user may write to, in the same form as --read."`
+	Info  string          `placeholder:"JSON" help:"Details of the user that other members see in presence."`
+	TTL   config.Duration `default:"1h" help:"How long the token is valid."`
 
 	Config  string         `group:"Signing" type:"place" placeholder:"FILE" help:"The gateway's TOML file, to take the settings below from."`
 	Signing config.Signing `group:"Signing" embed:""`

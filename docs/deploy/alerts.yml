@@ -40,7 +40,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has lost its link to NATS"
-          description: Its clients stay connected, but hear nothing from other nodes.
+          description: Its clients stay connected, but get no messages from other nodes.
 
       - alert: RoomcastStoreDown
         expr: roomcast_store_up == 0 and roomcast_bus_connected == 1 and roomcast_ready == 1
@@ -48,29 +48,29 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot reach the store"
-          description: Stored publishes, history and new bans fail. Check that most of the NATS servers run.
+          description: Stored publishes, history and new bans fail. Check that a majority of the NATS servers are running.
 
       - alert: RoomcastPeersMissing
         expr: roomcast_bus_peers + 1 < on (job) group_left count by (job) (roomcast_ready == 1)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} hears fewer nodes than are running"
-          description: The bus is split, or some node has another --namespace.
+          summary: "{{ $labels.instance }} sees fewer nodes than are running"
+          description: The links between NATS servers are broken, or some node has a different --namespace.
 
       - alert: RoomcastLoopLagging
         expr: roomcast_loop_lag_seconds > 0.25
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has a loop that keeps its clients waiting"
+          summary: "{{ $labels.instance }} has an event loop that keeps its clients waiting"
 
       - alert: RoomcastLoopSaturated
         expr: rate(roomcast_loop_busy_seconds_total[5m]) > 0.85
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has a loop that is nearly always busy"
+          summary: "{{ $labels.instance }} has an event loop that is nearly always busy"
           description: Add cores or nodes.
 
       - alert: RoomcastPublishSlow
@@ -78,7 +78,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} waits long for the store"
+          summary: "{{ $labels.instance }} is slow to get messages stored"
           description: Check the store's disks and the links between its servers.
 
       - alert: RoomcastGaps
@@ -87,7 +87,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps telling members that messages may be missing"
-          description: Check the bus, and whether history is kept long enough for a replay to finish.
+          description: Check the links to NATS, and whether history is kept long enough for clients to catch up.
 
       - alert: RoomcastSlowClients
         expr: rate(roomcast_closes_total{reason="too_slow"}[5m]) > 1
@@ -108,7 +108,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} turns clients away"
+          summary: "{{ $labels.instance }} is refusing clients"
           description: It is at a limit on connections or descriptors.
 
       - alert: RoomcastDescriptorsLow
@@ -154,4 +154,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} drops log lines"
-          description: The log's reader is too slow, and the record of admin calls has holes.
+          description: The log's reader is too slow, and some admin calls may be missing from the log.

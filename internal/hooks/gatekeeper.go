@@ -89,7 +89,7 @@ func NewGatekeeper(opts Options) (g *Gatekeeper, err error) {
 	g = &Gatekeeper{
 		log: opts.Logger, turns: flow.NewLine(maxAsking, expectedWait), inquiries: map[question]*inquiry{},
 		complain: rate.Sometimes{Interval: 10 * time.Second},
-		calls:    results(opts.Metrics, "roomcast_auth_hook_calls_total", "Questions for the auth hook.", "allowed", "denied", "failed"),
+		calls:    results(opts.Metrics, "roomcast_auth_hook_calls_total", "Requests that needed a call to the auth hook, by outcome.", "allowed", "denied", "failed"),
 	}
 	if g.endpoint, err = newEndpoint(opts.URL, opts.Secret, maxAsking); err != nil {
 		return nil, err

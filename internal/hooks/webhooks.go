@@ -96,7 +96,7 @@ func NewWebhooks(opts Options, b *bus.Bus, types []string) (*Webhooks, error) {
 	return &Webhooks{
 		bus: b, endpoint: to, types: types, log: opts.Logger,
 		attempts:   results(opts.Metrics, "roomcast_webhook_attempts_total", "Attempts to deliver a webhook.", "delivered", "failed"),
-		dropped:    metrics.NewCounter(prometheus.CounterOpts{Name: "roomcast_webhooks_dropped_total", Help: "Webhooks given up, for a full queue or for their age."}),
+		dropped:    metrics.NewCounter(prometheus.CounterOpts{Name: "roomcast_webhooks_dropped_total", Help: "Webhooks that were dropped because the queue was full or they were too old."}),
 		backlog:    metrics.NewGauge(prometheus.GaugeOpts{Name: "roomcast_webhook_backlog", Help: "Webhooks that the cluster has yet to deliver."}),
 		complainOf: rate.Sometimes{Interval: 10 * time.Second}, mournDrop: rate.Sometimes{Interval: 10 * time.Second},
 	}, err
