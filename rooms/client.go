@@ -52,7 +52,8 @@ func (c *Client) Presence(q PresenceQuery, done func(PresencePage, error)) {
 }
 
 // Flush delivers at once what is waiting for the client's loop, so that a reply
-// sent next follows the messages that were published before it.
+// sent next follows the messages that were published before it. A loop that is
+// more than a turn behind delivers only this turn's share.
 func (c *Client) Flush() { c.inner().Flush() }
 
 // Close leaves all rooms.

@@ -12,6 +12,7 @@ const maxBacklogBytes = 32 << 20
 type backlog struct {
 	entries      []backlogEntry
 	bytes, limit int
+	share        int // how many more bytes may leave it for the turn that is being filled
 }
 
 // backlogEntry has an update, or what was dropped in place of some, or a task.
@@ -32,6 +33,22 @@ type dropped struct {
 func (b *backlog) empty() bool { return len(b.entries) == 0 }
 
 func (b *backlog) addTask(task func()) { b.entries = append(b.entries, backlogEntry{task: task}) }
+
+// firstTask returns nil unless the oldest entry is a task.
+func (b *backlog) firstTask() func() {
+	if b.empty() {
+		return nil
+	}
+	return b.entries[0].task
+}
+
+func (b *backlog) takeFirst() (e backlogEntry) {
+	e, b.entries[0] = b.entries[0], backlogEntry{}
+	if b.entries = b.entries[1:]; b.empty() {
+		b.entries = nil
+	}
+	return e
+}
 
 // add returns the bytes that it has taken on. Past the limit it drops the updates
 // of the rooms that hold much of it, and past twice the limit those of all.
@@ -59,29 +76,23 @@ func (b *backlog) add(l *loopMembers, u event.Update, size int) int {
 	return 0
 }
 
-// fillTurn moves the next turn's share out of the backlog.
+// fillTurn moves a turn's share out of the backlog. It stops at a task, which has
+// to run before any later update is delivered.
 func (q *LoopQueue) fillTurn() {
-	b := &q.backlog
-	for !b.empty() && q.turnHasRoom() {
-		e, l := b.entries[0], b.entries[0].members
-		b.entries[0], b.entries = backlogEntry{}, b.entries[1:]
-		switch {
-		case e.task != nil:
-			q.post(e.task)
-		case e.dropped != nil:
+	for b := &q.backlog; b.share > 0 && !b.empty() && b.firstTask() == nil; {
+		e, had := b.takeFirst(), q.turnBytes
+		if l := e.members; e.dropped != nil {
 			if l.dropping == e.dropped {
 				l.dropping = nil
 			}
 			q.makeUpFor(l, e.dropped)
 			q.post(func() { l.reportDropped(e.dropped) })
-		default:
+		} else {
 			size := sizeOf(e.update)
 			b.bytes, l.backlogBytes = b.bytes-size, l.backlogBytes-size
 			q.addToTurn(l, e.update, size)
 		}
-	}
-	if b.empty() {
-		b.entries = nil
+		b.share -= q.turnBytes - had
 	}
 }
 

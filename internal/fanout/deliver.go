@@ -102,6 +102,7 @@ const prefetched = 32
 // prefetch brings some sockets' state into the cache. In a loop this short the
 // misses overlap, which halves the cost of the deliveries that follow.
 func prefetch(list []recipient) {
+	defer func() { _ = recover() }() // fanOut would blame the wrong member
 	for i := range list {
 		_ = list[i].Sink.Stalled()
 	}

@@ -50,6 +50,9 @@ func NewLoopQueue(post func(task func()), maxQueue int, log *slog.Logger) *LoopQ
 // Congested reports whether more waits than the loop delivers in one turn.
 func (q *LoopQueue) Congested() bool { return q.gate.Full() }
 
+// Gate is full while the loop is congested. It is the one that [Room.Congestion] returns.
+func (q *LoopQueue) Gate() *flow.Gate { return &q.gate }
+
 func sizeOf(u event.Update) int {
 	if u.Event == nil {
 		return event.Overhead
@@ -61,7 +64,7 @@ func sizeOf(u event.Update) int {
 func (q *LoopQueue) put(l *loopMembers, u event.Update) {
 	size := sizeOf(u)
 	q.mu.Lock()
-	if q.backlog.empty() && q.turnHasRoom() {
+	if q.backlog.empty() && int64(q.turnBytes) < q.gate.Limit {
 		q.addToTurn(l, u, size)
 	} else {
 		size = q.backlog.add(l, u, size)
@@ -75,8 +78,6 @@ func (q *LoopQueue) put(l *loopMembers, u event.Update) {
 	}
 }
 
-func (q *LoopQueue) turnHasRoom() bool { return int64(q.turnBytes) < q.gate.Limit }
-
 func (q *LoopQueue) addToTurn(l *loopMembers, u event.Update, size int) {
 	if len(l.pending) == 0 {
 		q.waiting = append(q.waiting, l)
@@ -87,7 +88,8 @@ func (q *LoopQueue) addToTurn(l *loopMembers, u event.Update, size int) {
 }
 
 // After runs a task on the loop, once the updates queued so far have left the
-// backlog, so that Flush or CatchUp would deliver them. Any goroutine may call it.
+// backlog, so that Flush or CatchUp would deliver them. Updates that enter the
+// backlog later wait for it. Any goroutine may call it.
 func (q *LoopQueue) After(task func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -116,9 +118,36 @@ func (q *LoopQueue) Flush() (complete bool) {
 // runTurn delivers one turn's share. The loop sends that before the next task
 // that this posts, so clients get the chance to read a backlog bit by bit.
 func (q *LoopQueue) runTurn() {
+	defer q.prepareTurn()
 	q.Flush()
+	for q.runFirstTask() {
+		q.Flush()
+	}
+}
+
+// runFirstTask reports whether the backlog began with a task. That stays there
+// while it runs, so that nothing overtakes it.
+func (q *LoopQueue) runFirstTask() bool {
+	q.mu.Lock()
+	task := q.backlog.firstTask()
+	q.mu.Unlock()
+	if task == nil {
+		return false
+	}
+	defer func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.backlog.takeFirst()
+		q.fillTurn()
+	}()
+	task()
+	return true
+}
+
+func (q *LoopQueue) prepareTurn() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.backlog.share = int(q.gate.Limit) - q.turnBytes
 	q.fillTurn()
 	if q.posted = len(q.waiting) > 0 || !q.backlog.empty(); q.posted {
 		q.post(q.runTask)
