@@ -75,8 +75,12 @@ func (c *Client) AfterDeliveries(then func()) {
 	}
 }
 
-// Tell delivers an event to this client alone.
-func (c *Client) Tell(e *event.Event) { c.queue().Send(c.output, e) }
+// Tell delivers an event to this client alone, unless it has been closed.
+func (c *Client) Tell(e *event.Event) {
+	if !c.closed {
+		c.queue().Send(c.output, e)
+	}
+}
 
 // Leave does nothing if the client is not in the room.
 func (c *Client) Leave(room string) {

@@ -44,15 +44,18 @@ type Hub struct {
 	Presence *presence.Tracker
 	Bans     *bans.Table
 
-	opts     Options
-	bus      *bus.Bus
-	history  *history.History    // nil if the bus stores nothing
-	queues   []*fanout.LoopQueue // by loop
-	rooms    roomTable
-	clients  directory
-	pace     cluster.Call[[]string, bool]
-	heldBack map[bool]*flow.Line // the backend's publishes that have to wait, by whether they are stored
-	counts   counters
+	opts    Options
+	bus     *bus.Bus
+	history *history.History    // nil if the bus stores nothing
+	queues  []*fanout.LoopQueue // by loop
+	rooms   roomTable
+	clients directory
+	pace    cluster.Call[[]string, bool]
+	counts  counters
+
+	// The backend's publishes that have to wait: for the bus, by whether they are stored, or for a loop.
+	heldBack    map[bool]*flow.Line
+	heldForLoop map[*flow.Gate]*flow.Line
 
 	ready, draining atomic.Bool
 	ctx             context.Context // ends with Close
@@ -67,8 +70,10 @@ func New(opts Options) *Hub {
 	h.counts.sampledAt = time.Now()
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.heldBack = map[bool]*flow.Line{false: flow.NewLine(1, maxPublishWait), true: flow.NewLine(1, maxPublishWait)}
+	h.heldForLoop = map[*flow.Gate]*flow.Line{}
 	for _, loop := range opts.Server.Loops() {
-		h.queues = append(h.queues, fanout.NewLoopQueue(loop.Post, opts.MaxQueue, opts.Logger))
+		q := fanout.NewLoopQueue(loop.Post, opts.MaxQueue, opts.Logger)
+		h.queues, h.heldForLoop[q.Gate()] = append(h.queues, q), flow.NewLine(1, maxPublishWait)
 	}
 	h.Cluster = cluster.New(h.ctx, h.bus)
 	h.Presence = presence.New(h.bus, h.Cluster, opts.KeepSets)

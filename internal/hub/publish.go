@@ -102,7 +102,11 @@ const backendScope = "backend"
 func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err error) {
 	return flow.Result(ctx, func(done func(string, error)) {
 		stored := h.stores(p)
-		if line := h.heldBack[stored]; !line.Idle() || h.congestion(p.Room, stored) != nil {
+		line, gate := h.heldBack[stored], h.loopCongestion(p.Room)
+		if gate != nil {
+			line = h.heldForLoop[gate] // so that it holds up no room on other loops
+		}
+		if !line.Idle() || gate != nil || h.bus.Full(stored) {
 			if line.Wait(ctx) != nil {
 				done("", errOverloaded)
 				return
@@ -139,13 +143,18 @@ func (h *Hub) congestion(room string, stored bool) (whenOpen func(proceed func()
 	if h.bus.Full(stored) {
 		return func(proceed func()) { h.bus.WhenOpen(stored, proceed) }
 	}
+	if gate := h.loopCongestion(room); gate != nil {
+		return gate.WhenOpen
+	}
+	return nil
+}
+
+func (h *Hub) loopCongestion(room string) *flow.Gate {
 	if !slices.ContainsFunc(h.queues, (*fanout.LoopQueue).Congested) {
 		return nil
 	}
 	if r := h.rooms.find(room); r != nil {
-		if gate := r.members.Congestion(); gate != nil {
-			return gate.WhenOpen
-		}
+		return r.members.Congestion()
 	}
 	return nil
 }
