@@ -12,7 +12,7 @@ import (
 const (
 	jsonType    = "application/json"
 	problemType = "application/problem+json"
-	// codeOK stands beside the problems' codes in metrics and in the log.
+	// codeOK is the code of a successful call, in metrics and in the log.
 	codeOK = "ok"
 )
 
@@ -54,15 +54,15 @@ func describeBody(w http.ResponseWriter, contentType string, length int64) {
 	header.Set("X-Content-Type-Options", "nosniff")
 }
 
-// reach is part of every answer that other nodes had a share in.
-type reach struct {
+// missingNodes is embedded in every answer that involved other nodes.
+type missingNodes struct {
 	MissingNodes []string `json:"missing_nodes,omitempty"`
 }
 
 type list[T any] struct {
 	Items []T    `json:"items"`
 	Next  string `json:"next,omitempty"`
-	reach
+	missingNodes
 }
 
 func listOf[From, To any](page rooms.Page[From], convert func(From) To) list[To] {
@@ -70,16 +70,16 @@ func listOf[From, To any](page rooms.Page[From], convert func(From) To) list[To]
 	for i, item := range page.Items {
 		items[i] = convert(item)
 	}
-	return list[To]{items, page.Next, reach{page.Missing}}
+	return list[To]{items, page.Next, missingNodes{page.Missing}}
 }
 
 type outcome struct {
 	Connections int `json:"connections"`
-	reach
+	missingNodes
 }
 
 func outcomeOf(o rooms.Outcome, err error) (any, error) {
-	return outcome{o.Connections, reach{o.Missing}}, err
+	return outcome{o.Connections, missingNodes{o.Missing}}, err
 }
 
 // problem is an error in the form of RFC 9457.

@@ -13,25 +13,27 @@ import (
 	"github.com/roomcast/roomcast/rooms"
 )
 
-// backupSlack is what a backup may hold beside the history: the bans.
+// backupSlack is how much a backup may hold in addition to the history, which leaves room for
+// the bans.
 const backupSlack = 1 << 30
 
-// spool is a temporary file. A backup goes through one so that a failure can
-// still be an error's status, and a slow download holds nothing open in the
-// store; a restore, because it is checked to its end before any of it is stored.
+// spool is a temporary file. A backup is written to one first, so that a failure can still be
+// reported in the HTTP status, and a slow download keeps nothing open in the store. A restore
+// uses one because the whole backup is checked before any of it is stored.
 type spool struct {
 	*os.File
 	turn chan struct{}
 }
 
-// openSpool waits for its turn, and gives the call's connection as long as its work.
+// openSpool waits until no other backup or restore is running, and extends the connection's
+// deadlines to that of the call's work.
 func (a *api) openSpool(ctx context.Context, c *call) (spool, error) {
 	if stateOf(a.Hub) == stateStarting {
 		return spool{}, rooms.Unavailable.Errorf("this node is still waiting for its store")
 	}
 	deadline, _ := ctx.Deadline()
 	controller := http.NewResponseController(c.w)
-	_, _ = controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline) // or else the server's hold
+	_, _ = controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline) // or the server's shorter deadlines would apply
 	select {
 	case a.spooling <- struct{}{}:
 	case <-ctx.Done():
@@ -55,7 +57,7 @@ func (s spool) release() {
 }
 
 func (a *api) backup(c *call) (any, error) {
-	ctx := c.work()
+	ctx := c.workContext()
 	file, err := a.openSpool(ctx, c)
 	if err != nil {
 		return nil, err
@@ -80,11 +82,11 @@ func (d download) respond(w http.ResponseWriter) {
 	defer d.file.release()
 	describeBody(w, "application/gzip", d.size)
 	w.Header().Set("Content-Disposition", `attachment; filename="roomcast-`+time.Now().UTC().Format("20060102-150405")+`.gz"`)
-	_, _ = io.Copy(w, io.NewSectionReader(d.file, 0, d.size)) // the length tells the caller of a break
+	_, _ = io.Copy(w, io.NewSectionReader(d.file, 0, d.size)) // after a failure, the caller sees fewer bytes than Content-Length
 }
 
 func (a *api) restore(c *call) (any, error) {
-	ctx := c.workToTheEnd()
+	ctx := c.detachedContext()
 	file, err := a.openSpool(ctx, c)
 	if err != nil {
 		return nil, err
@@ -100,6 +102,6 @@ func (a *api) restore(c *call) (any, error) {
 	return struct {
 		Messages int `json:"messages"`
 		Bans     int `json:"bans"`
-		reach
-	}{restored.Messages, restored.Bans, reach{a.Hub.RefreshBans(ctx)}}, nil
+		missingNodes
+	}{restored.Messages, restored.Bans, missingNodes{a.Hub.RefreshBans(ctx)}}, nil
 }

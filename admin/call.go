@@ -52,8 +52,8 @@ func (c *call) parse(takes []string) error {
 	return c.parseQuery(takes)
 }
 
-// setParameter lets no name be empty: that would widen a ban from a room to
-// the whole gateway, or a look at one connection to all.
+// setParameter refuses an empty name, which would turn a ban from a room into a ban from the
+// whole gateway, or a request for one connection into a request for all.
 func (c *call) setParameter(key, value string) error {
 	switch key {
 	case "room":
@@ -89,7 +89,7 @@ func (c *call) parseQuery(takes []string) error {
 		case len(values) > 1:
 			return rooms.BadRequest.Errorf("%q is given more than once", name)
 		case values[0] == "" && slices.Contains([]string{"user", "room", "node"}, name):
-			// A script whose variable is unset must not be given everybody.
+			// If a script's variable is unset, an empty filter must not match everybody.
 			return rooms.BadRequest.Errorf("%q is empty; leave it out to list all", name)
 		case len(values[0]) > maxParameter:
 			return rooms.BadRequest.Errorf("%q has at most %d bytes", name, maxParameter)
@@ -114,15 +114,16 @@ func known(fields []string) string {
 	return `known are "` + strings.Join(fields, `", "`) + `"`
 }
 
-// work starts the call's clock. A route asks for it once, after reading its body.
-func (c *call) work() (ctx context.Context) {
+// workContext returns the context for the call's work, and starts its timeout. A route calls
+// it once, after reading its body.
+func (c *call) workContext() (ctx context.Context) {
 	ctx, c.cancel = context.WithTimeout(c.r.Context(), c.timeout)
 	return ctx
 }
 
-// workToTheEnd is work that goes on if the caller hangs up, where half of it
-// would be worse than all or none.
-func (c *call) workToTheEnd() (ctx context.Context) {
+// detachedContext is workContext for work that continues if the caller hangs up, because doing
+// half of it would be worse than doing all or none.
+func (c *call) detachedContext() (ctx context.Context) {
 	ctx, c.cancel = context.WithTimeout(context.WithoutCancel(c.r.Context()), c.timeout)
 	return ctx
 }

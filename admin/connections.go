@@ -27,14 +27,14 @@ func connectionOf(c rooms.Connection) connection {
 }
 
 func (a *api) listConnections(c *call) (any, error) {
-	page, err := a.Hub.Connections(c.work(), rooms.ConnectionQuery{
+	page, err := a.Hub.Connections(c.workContext(), rooms.ConnectionQuery{
 		User: c.query.Get("user"), Room: c.query.Get("room"), Node: c.query.Get("node"), After: c.query.Get("after"), Limit: c.limit,
 	})
 	return listOf(page, connectionOf), err
 }
 
 func (a *api) showConnection(c *call) (any, error) {
-	page, err := a.Hub.Connections(c.work(), rooms.ConnectionQuery{ID: c.id})
+	page, err := a.Hub.Connections(c.workContext(), rooms.ConnectionQuery{ID: c.id})
 	switch {
 	case err != nil:
 		return nil, err
@@ -45,14 +45,14 @@ func (a *api) showConnection(c *call) (any, error) {
 }
 
 func (a *api) kickConnection(c *call) (any, error) {
-	kicked := a.Hub.Kick(c.work(), c.id)
+	kicked := a.Hub.Kick(c.workContext(), c.id)
 	if kicked.Connections == 0 {
 		return nil, noConnection(c.id, kicked.Missing)
 	}
 	return outcomeOf(kicked, nil)
 }
 
-// noConnection says that there is none only if every node has said so.
+// noConnection returns "not found" only if every node has answered.
 func noConnection(id string, missing []string) error {
 	if len(missing) > 0 {
 		return rooms.Unavailable.Errorf("connection %q may be on a node that did not answer: %s", id, strings.Join(missing, ", "))

@@ -9,11 +9,11 @@ import (
 	"github.com/roomcast/roomcast/rooms"
 )
 
-// Health serves /healthz, which is 200 while the process runs, and /readyz,
-// which is 200 from when the store has been reached until draining starts,
-// except while the node's own copy of the store cannot be written or is behind.
-// An outage of the bus shows only in the body: it strikes all nodes at once, and
-// must not empty the load balancer. Neither needs a key or involves a loop.
+// Health serves /healthz, which is 200 while the process runs, and /readyz. That is 200 from
+// when the store has been reached until draining starts, except while the node's own copy of
+// the store cannot be written or is behind. An outage of the bus shows only in the body: it
+// hits all nodes at once, and a 503 would make the load balancer remove them all. Neither
+// route needs a key or involves a loop.
 func Health(hub *rooms.Hub, bus *bus.Bus) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {

@@ -13,21 +13,22 @@ type room struct {
 }
 
 func (a *api) listRooms(c *call) (any, error) {
-	page := a.Hub.Rooms(c.work(), rooms.RoomQuery{Prefix: c.query.Get("prefix"), After: c.query.Get("after"), Limit: c.limit})
+	page := a.Hub.Rooms(c.workContext(), rooms.RoomQuery{Prefix: c.query.Get("prefix"), After: c.query.Get("after"), Limit: c.limit})
 	return listOf(page, func(o rooms.Occupancy) room { return room(o) }), nil
 }
 
-// showRoom finds every room, as none has to be created: an unused one is empty.
+// showRoom never answers "not found". Rooms do not have to be created, so an unused one is
+// just empty.
 func (a *api) showRoom(c *call) (any, error) {
-	page := a.Hub.Rooms(c.work(), rooms.RoomQuery{Prefix: c.room, Exact: true})
+	page := a.Hub.Rooms(c.workContext(), rooms.RoomQuery{Prefix: c.room, Exact: true})
 	found := room{Room: c.room}
 	if len(page.Items) > 0 {
 		found = room(page.Items[0])
 	}
 	return struct {
 		room
-		reach
-	}{found, reach{page.Missing}}, nil
+		missingNodes
+	}{found, missingNodes{page.Missing}}, nil
 }
 
 type member struct {
@@ -36,7 +37,7 @@ type member struct {
 }
 
 func (a *api) listMembers(c *call) (any, error) {
-	page, err := a.Hub.Presence(c.work(), rooms.PresenceQuery{Room: c.room, After: c.query.Get("after"), Limit: c.limit})
+	page, err := a.Hub.Presence(c.workContext(), rooms.PresenceQuery{Room: c.room, After: c.query.Get("after"), Limit: c.limit})
 	return struct {
 		Count int `json:"count"`
 		list[member]
@@ -44,9 +45,9 @@ func (a *api) listMembers(c *call) (any, error) {
 }
 
 func (a *api) addMember(c *call) (any, error) {
-	return outcomeOf(a.Hub.AddMember(c.work(), c.room, c.user))
+	return outcomeOf(a.Hub.AddMember(c.workContext(), c.room, c.user))
 }
 
 func (a *api) removeMember(c *call) (any, error) {
-	return outcomeOf(a.Hub.RemoveMember(c.work(), c.room, c.user))
+	return outcomeOf(a.Hub.RemoveMember(c.workContext(), c.room, c.user))
 }

@@ -39,19 +39,19 @@ func (a *api) publish(c *call) (any, error) {
 	if body.err != nil {
 		return nil, body.err
 	}
-	cursor, err := a.Hub.Publish(c.work(), publication)
+	cursor, err := a.Hub.Publish(c.workContext(), publication)
 	return receipt{Cursor: cursor}, err
 }
 
-// publishBatch publishes nothing of a batch that is malformed. A message that is
-// well formed and refused, for its room's name or its size, fails alone.
+// publishBatch publishes nothing if the batch is malformed. If a well-formed message is
+// refused, because of its room's name or its size, the others are still published.
 func (a *api) publishBatch(c *call) (any, error) {
 	batch, err := parseBatch(c.body(max(maxBatchBytes, a.MaxData+envelopeBytes), "messages"))
 	if err != nil {
 		return nil, err
 	}
 	receipts := make([]receipt, len(batch))
-	for i, result := range a.Hub.PublishAll(c.work(), batch) {
+	for i, result := range a.Hub.PublishAll(c.workContext(), batch) {
 		if receipts[i].Cursor = result.Cursor; result.Err != nil {
 			e := rooms.AsError(result.Err)
 			receipts[i] = receipt{Code: e.Code, Message: e.Message}
@@ -84,16 +84,16 @@ func (a *api) sendDirect(c *call) (any, error) {
 	if body.err != nil {
 		return nil, body.err
 	}
-	return outcomeOf(a.Hub.SendDirect(c.work(), c.user, data))
+	return outcomeOf(a.Hub.SendDirect(c.workContext(), c.user, data))
 }
 
 func (a *api) purge(c *call) (any, error) {
-	return struct{}{}, a.Hub.Purge(c.work(), c.room)
+	return struct{}{}, a.Hub.Purge(c.workContext(), c.room)
 }
 
 func (a *api) history(c *call) (any, error) {
 	query := rooms.HistoryQuery{Room: c.room, Before: c.query.Get("before"), After: c.query.Get("after"), Limit: c.limit}
-	page, err := a.Hub.History(c.work(), query)
+	page, err := a.Hub.History(c.workContext(), query)
 	return historyPage(page), err
 }
 

@@ -14,7 +14,7 @@ func registerMetrics(opts Options) *prometheus.CounterVec {
 	answers := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "roomcast_admin_requests_total", Help: "Responses of the admin API, by code: ok, or the error's code.",
 	}, []string{"code"})
-	// A series that starts at zero shows its first event in a rate.
+	// Start each series at zero, or Prometheus's rate() would miss its first event.
 	answers.WithLabelValues(codeOK)
 	for code := range statuses {
 		answers.WithLabelValues(string(code))
@@ -35,8 +35,8 @@ func registerMetrics(opts Options) *prometheus.CounterVec {
 	return answers
 }
 
-// scrape reads the counts that the hub, the loops and the bus keep anyway, so
-// that metrics add nothing to a message's way. No reading waits for a loop.
+// scrape reads the counts that the hub, the loops and the bus keep anyway, so that metrics add
+// no work to delivering a message. No reading waits for a loop.
 type scrape struct {
 	to chan<- prometheus.Metric
 }

@@ -10,16 +10,16 @@ import (
 func (a *api) kickUser(c *call) (any, error) {
 	switch revoke := strings.ToLower(c.query.Get("revoke")); {
 	case revoke == "true":
-		return outcomeOf(a.Hub.Revoke(c.workToTheEnd(), c.user))
+		return outcomeOf(a.Hub.Revoke(c.detachedContext(), c.user))
 	case revoke == "false" || !c.query.Has("revoke"):
-		return outcomeOf(a.Hub.KickUser(c.work(), c.user))
+		return outcomeOf(a.Hub.KickUser(c.workContext(), c.user))
 	}
 	return nil, rooms.BadRequest.Errorf(`"revoke" must be true or false`)
 }
 
 func (a *api) unrevoke(c *call) (any, error) {
-	missing, err := a.Hub.Unrevoke(c.workToTheEnd(), c.user)
-	return reach{missing}, err
+	missing, err := a.Hub.Unrevoke(c.detachedContext(), c.user)
+	return missingNodes{missing}, err
 }
 
 // ban and unban concern the whole gateway on the routes that name no room.
@@ -29,13 +29,13 @@ func (a *api) ban(c *call) (any, error) {
 	if body.err != nil {
 		return nil, body.err
 	}
-	missing, err := a.Hub.Ban(c.workToTheEnd(), ban)
-	return reach{missing}, err
+	missing, err := a.Hub.Ban(c.detachedContext(), ban)
+	return missingNodes{missing}, err
 }
 
 func (a *api) unban(c *call) (any, error) {
-	missing, err := a.Hub.Unban(c.workToTheEnd(), c.user, c.room)
-	return reach{missing}, err
+	missing, err := a.Hub.Unban(c.detachedContext(), c.user, c.room)
+	return missingNodes{missing}, err
 }
 
 type ban struct {

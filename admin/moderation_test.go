@@ -59,8 +59,8 @@ func TestRevocationRefusesOldTokensOnly(t *testing.T) {
 	a.expect("DELETE /users/ada/connections?revoke=True", "", `{"connections":1}`)
 	fresh := b.Connect("ada")
 	far.ExpectClose(closeKicked)
-	b.turnsAway(old, closeUnauthorized)
-	a.turnsAway(gatewaytest.Token("ada", fields{"iat": nil}), closeUnauthorized)
+	b.expectRefusedHello(old, closeUnauthorized)
+	a.expectRefusedHello(gatewaytest.Token("ada", fields{"iat": nil}), closeUnauthorized)
 	fresh.Refused("unauthorized", "hello", fields{"token": old})
 	b.Connect("bob", fields{"iat": 1})
 	a.expectKeys("/bans?")
@@ -75,7 +75,7 @@ func TestBanHasActedEverywhereWhenItAnswers(t *testing.T) {
 	near, far := a.Connect("eve"), b.Connect("eve")
 	a.expect("PUT /users/eve/ban", `{"reason":"spam","until":"2099-01-31t13:00:00+01:00"}`, `{}`)
 	b.expectKeys("/connections?")
-	if cause := b.turnsAway(gatewaytest.Token("eve"), closeBanned); !strings.Contains(cause, "spam") {
+	if cause := b.expectRefusedHello(gatewaytest.Token("eve"), closeBanned); !strings.Contains(cause, "spam") {
 		t.Errorf("the cause is %q", cause)
 	}
 	near.ExpectClose(closeBanned)
@@ -171,8 +171,8 @@ func (g gateway) inBackground(request string) chan error {
 	return done
 }
 
-// sanctionSome returns a check that a gateway enforces what it did.
-func (g gateway) sanctionSome() (check func(gateway)) {
+// banAndRevokeSome returns a check that a gateway enforces what it did.
+func (g gateway) banAndRevokeSome() (check func(gateway)) {
 	revoked := gatewaytest.Token("mal")
 	for _, request := range []string{
 		"PUT /users/eve/ban", "PUT /rooms/r/bans/bob", "PUT /users/ada/ban", "DELETE /users/ada/ban", "DELETE /users/mal/connections?revoke=true",
@@ -180,8 +180,8 @@ func (g gateway) sanctionSome() (check func(gateway)) {
 		g.ok(request, "")
 	}
 	return func(g gateway) {
-		g.turnsAway(gatewaytest.Token("eve"), closeBanned)
-		g.turnsAway(revoked, closeUnauthorized)
+		g.expectRefusedHello(gatewaytest.Token("eve"), closeBanned)
+		g.expectRefusedHello(revoked, closeUnauthorized)
 		g.Connect("bob").Refused("forbidden", "join", fields{"room": "r"})
 		g.Connect("ada").Join("r")
 		g.Connect("mal")
@@ -193,7 +193,7 @@ func TestSanctionsSurviveARestart(t *testing.T) {
 	t.Parallel()
 	for _, size := range []string{"1000", "0"} {
 		g := start(t, "--history-size", size)
-		check := g.sanctionSome()
+		check := g.banAndRevokeSome()
 		g.Kill()
 		g.Start()
 		check(g)
@@ -203,7 +203,7 @@ func TestSanctionsSurviveARestart(t *testing.T) {
 func TestSanctionsBindANodeThatComesLater(t *testing.T) {
 	t.Parallel()
 	nats := gatewaytest.NewNATS(t).Start()
-	check := start(t, "--nats-url", nats.URL()).sanctionSome()
+	check := start(t, "--nats-url", nats.URL()).banAndRevokeSome()
 	check(start(t, "--nats-url", nats.URL()))
 }
 
@@ -219,7 +219,7 @@ func TestBansHoldAtOnceInAnEmbeddedCluster(t *testing.T) {
 		caller.expect("PUT /users/eve/ban", "", `{}`)
 		for _, g := range others {
 			g.expectKeys("/connections?")
-			g.turnsAway(gatewaytest.Token("eve"), closeBanned)
+			g.expectRefusedHello(gatewaytest.Token("eve"), closeBanned)
 		}
 		caller.expect("DELETE /users/eve/ban", "", `{}`)
 		for _, g := range others {

@@ -46,9 +46,9 @@ func nodeOf(n rooms.Node) node {
 func rounded(figure float64) float64 { return math.Round(figure*1000) / 1000 }
 
 func (a *api) listNodes(c *call) (any, error) {
-	return listOf(a.Hub.Nodes(c.work(), c.query.Get("after"), c.limit), nodeOf), nil
+	return listOf(a.Hub.Nodes(c.workContext(), c.query.Get("after"), c.limit), nodeOf), nil
 }
 
 func (a *api) drain(c *call) (any, error) {
-	return struct{}{}, a.Hub.AskToDrain(c.work(), c.node)
+	return struct{}{}, a.Hub.AskToDrain(c.workContext(), c.node)
 }

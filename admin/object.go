@@ -14,17 +14,17 @@ import (
 	"github.com/roomcast/roomcast/rooms"
 )
 
-// maxDataDepth is what a client may send too: its request is one of the levels.
+// maxDataDepth equals the limit for clients, whose request object takes up one level.
 const maxDataDepth = jsontext.MaxDepth - 1
 
-// object is a JSON object in a request. Its getters take an absent or null field
-// for the zero value, and keep the first fault in err. It stands in for a struct,
-// whose fields encoding/json would match whatever their case.
+// object is a JSON object in a request. Its getters return the zero value for an absent or
+// null field, and keep the first error in err. It is used instead of a struct, because
+// encoding/json would match a struct's fields in any letter case.
 type object struct {
 	fields map[string]json.RawMessage
-	// within leads the names of its fields in messages, such as "messages[3].".
-	within string
-	err    error
+	// pathPrefix goes before the names of its fields in errors, such as "messages[3].".
+	pathPrefix string
+	err        error
 }
 
 func parseBody(text []byte, takes []string) *object {
@@ -39,7 +39,7 @@ func parseBody(text []byte, takes []string) *object {
 }
 
 func parseObject(text []byte, within string, takes []string) *object {
-	o := &object{within: within}
+	o := &object{pathPrefix: within}
 	err := json.Unmarshal(text, &o.fields)
 	if syntax, broken := errors.AsType[*json.SyntaxError](err); broken {
 		o.err = rooms.BadRequest.Errorf("the body is not JSON: %s, at byte %d", syntax, syntax.Offset)
@@ -58,7 +58,7 @@ func parseObject(text []byte, within string, takes []string) *object {
 
 func (o *object) refuse(name, fault string) {
 	if o.err == nil {
-		o.err = rooms.BadRequest.Errorf("%q %s", o.within+name, fault)
+		o.err = rooms.BadRequest.Errorf("%q %s", o.pathPrefix+name, fault)
 	}
 }
 

@@ -222,8 +222,8 @@ func (g gateway) expectKeys(path string, want ...string) {
 	}
 }
 
-// turnsAway requires that a hello with a token ends in a close.
-func (g gateway) turnsAway(token string, code websocket.StatusCode) (cause string) {
+// expectRefusedHello requires that a hello with a token ends in a close.
+func (g gateway) expectRefusedHello(token string, code websocket.StatusCode) (cause string) {
 	g.t.Helper()
 	c := g.Dial()
 	reply := c.Call("hello", fields{"token": token})

@@ -79,7 +79,7 @@ func (h *holdCommand) Run(b *bench) error {
 		return err
 	}
 	defer cluster.Stop()
-	run := &holding{holdCommand: h, bench: b, cluster: cluster, table: report.Table{
+	run := &holdRun{holdCommand: h, bench: b, cluster: cluster, table: report.Table{
 		Title: fmt.Sprintf("%s connections in one room, on %d nodes", report.Count(h.Connections), h.Nodes), Labels: 1,
 		Rows: [][]string{{"Measure", "Value"}},
 	}}
@@ -95,8 +95,8 @@ func (h *holdCommand) Run(b *bench) error {
 	return nil
 }
 
-// holding is one run of the command.
-type holding struct {
+// holdRun is one run of the command.
+type holdRun struct {
 	*holdCommand
 	*bench
 	cluster *stage.Running
@@ -105,9 +105,9 @@ type holding struct {
 	table   report.Table
 }
 
-func (h *holding) add(measure string, value float64) { h.table.Add(measure, report.Figure(value)) }
+func (h *holdRun) add(measure string, value float64) { h.table.Add(measure, report.Figure(value)) }
 
-func (h *holding) release() {
+func (h *holdRun) release() {
 	h.holders.Stop()
 	for _, signals := range h.signals {
 		signals.Close()
@@ -116,7 +116,7 @@ func (h *holding) release() {
 
 // connect fills one node after another, so that no handshake waits for a core
 // long enough to time out.
-func (h *holding) connect(program string) error {
+func (h *holdRun) connect(program string) error {
 	memory, cpu, started := h.cluster.Memory(), h.cluster.CPU(), time.Now()
 	objects, buffers := proc.KernelMemory()
 	for i, port := range h.cluster.Target.Ports {
@@ -148,7 +148,7 @@ func (h *holding) connect(program string) error {
 	return nil
 }
 
-func (h *holding) startHolder(program string, port, first, conns int) error {
+func (h *holdRun) startHolder(program string, port, first, conns int) error {
 	signals, output, err := os.Pipe()
 	if err != nil {
 		return err
@@ -167,21 +167,21 @@ func (h *holding) startHolder(program string, port, first, conns int) error {
 }
 
 // awaitSignal returns the time at which a holder finished its next step.
-func (h *holding) awaitSignal(holder int, limit time.Duration) (time.Time, error) {
+func (h *holdRun) awaitSignal(holder int, limit time.Duration) (time.Time, error) {
 	var nanos int64
 	err := h.signals[holder].SetReadDeadline(time.Now().Add(limit))
 	if err == nil {
 		_, err = fmt.Fscanln(h.signals[holder], &nanos)
 	}
 	if err != nil {
-		h.holders[holder].Stop() // waits for its last words
+		h.holders[holder].Stop() // waits for the rest of its output
 		err = cmp.Or(context.Cause(h.ctx), fmt.Errorf("the connections of node %d: %s", holder+1, cmp.Or(h.holders[holder].Output(), err.Error())))
 	}
 	return time.Unix(0, nanos), err
 }
 
 // awaitAll returns the time at which the last holder finished its next step.
-func (h *holding) awaitAll() (last time.Time, err error) {
+func (h *holdRun) awaitAll() (last time.Time, err error) {
 	for i := range h.holders {
 		at, err := h.awaitSignal(i, broadcastLimit)
 		if err != nil {
@@ -194,7 +194,7 @@ func (h *holding) awaitAll() (last time.Time, err error) {
 	return last, nil
 }
 
-func (h *holding) broadcast() error {
+func (h *holdRun) broadcast() error {
 	var took []time.Duration
 	cpu := h.cluster.CPU()
 	for i := range h.Broadcasts {

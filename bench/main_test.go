@@ -116,15 +116,15 @@ func TestRunsThatMustFail(t *testing.T) {
 }
 
 func TestEachKindOfLeakFailsTheSoak(t *testing.T) {
-	settled := usage{residentMiB: 100, heapMiB: 40, goroutines: 100, descriptors: 10_000}
-	check(t, settled.within(settled.allowance()))
+	baseline := usage{residentMiB: 100, heapMiB: 40, goroutines: 100, descriptors: 10_000}
+	check(t, baseline.within(baseline.allowance()))
 	for name, ended := range map[string]usage{
 		"resident":    {200, 40, 100, 10_000},
 		"live heap":   {100, 60, 100, 10_000},
 		"goroutines":  {100, 40, 120, 10_000},
 		"descriptors": {100, 40, 100, 10_050},
 	} {
-		if err := ended.within(settled.allowance()); err == nil || !strings.HasPrefix(err.Error(), name) {
+		if err := ended.within(baseline.allowance()); err == nil || !strings.HasPrefix(err.Error(), name) {
 			t.Errorf("a leak of %s gave %v", name, err)
 		}
 	}

@@ -19,8 +19,8 @@ type modelsCommand struct {
 const (
 	fewIdle, manyIdle = 1000, 15_000
 	largeRoom         = 10_000
-	// Each bystander is alone in a room, and hogs keep the slow handler running.
-	bystanders, hogs = 100, 4
+	// Each bystander is alone in a room, and the slow callers keep the slow handler running.
+	bystanders, slowCallers = 100, 4
 )
 
 func (m *modelsCommand) trials(b *bench) (trials []trial) {
@@ -41,7 +41,7 @@ func (m *modelsCommand) trials(b *bench) (trials []trial) {
 		WarmUp: 600 * time.Millisecond, Duration: 2 * time.Second,
 	})
 	add("slow handler", slow, load.Workload{
-		Crowd: load.Crowd{Conns: bystanders + hogs, Rooms: bystanders, Members: 1}, Hogs: hogs,
+		Crowd: load.Crowd{Conns: bystanders + slowCallers, Rooms: bystanders, Members: 1}, SlowCallers: slowCallers,
 		Traffic: load.Traffic{Payload: usualPayload, Rate: 1000}, WarmUp: 200 * time.Millisecond, Duration: 1500 * time.Millisecond,
 	})
 	return trials
@@ -59,10 +59,10 @@ func (m *modelsCommand) Run(b *bench) error {
 		{"large room", load.BusyMemory, "MiB during that"},
 		{"many idle", load.ConnectRate, "Connects per second"},
 		{"many idle", load.ConnectCost, "CPU µs per connect"},
-		{"slow handler", load.P99, fmt.Sprintf("Bystanders' p99 in ms, beside %d callers of a 20 ms handler", hogs)},
+		{"slow handler", load.P99, fmt.Sprintf("Bystanders' p99 in ms, beside %d callers of a 20 ms handler", slowCallers)},
 		{"slow handler", load.JobRate, "Calls of that handler per second"},
 	}
-	return m.conduct(b, "models", m.trials(b), func(results report.Results) {
+	return m.runAndReport(b, "models", m.trials(b), func(results report.Results) {
 		var format cells
 		models := results.Distinct(func(r report.Result) string { return r.Server })
 		table := report.Table{Title: "I/O models", Labels: 1, Rows: [][]string{slices.Concat([]string{"Measure"}, models)}}

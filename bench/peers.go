@@ -31,7 +31,8 @@ type contender struct {
 	server      stage.Server
 }
 
-// The servers that ratios refer to stand next to Roomcast, in time as in the tables.
+// The servers that ratios refer to come next to Roomcast, so that they run close to it in time
+// and appear beside it in the tables.
 var contenders = []contender{
 	{"roomcast", "Roomcast", false, stage.Gateway{}},
 	{"bun", "Bun", false, stage.Bun{}},
@@ -123,7 +124,7 @@ func (p *peersCommand) Run(b *bench) error {
 	var chart []byte
 	copied := *b
 	copied.out = &text
-	err := p.conduct(&copied, "peers", trials, func(results report.Results) {
+	err := p.runAndReport(&copied, "peers", trials, func(results report.Results) {
 		printPeers(&copied, results)
 		chart = report.Chart("Roomcast beside its peers", peersPanels(results))
 	})

@@ -131,7 +131,7 @@ func (s *scaleCommand) Run(b *bench) error {
 			v.gateway.Model, v.gateway.History = string(s.IOModel), v.gateway.History || s.History
 			trials = append(trials, trial{
 				serverName: v.label, workloadName: c.name, server: v.gateway, workload: v.workload,
-				cores: c.cores, weighHeap: slices.Contains(c.metrics, load.HeapPerConn),
+				cores: c.cores, measureHeap: slices.Contains(c.metrics, load.HeapPerConn),
 			})
 		}
 	}
@@ -139,7 +139,7 @@ func (s *scaleCommand) Run(b *bench) error {
 	if s.History {
 		command += " --history"
 	}
-	return s.conduct(b, command, trials, func(results report.Results) {
+	return s.runAndReport(b, command, trials, func(results report.Results) {
 		var format cells
 		comparisonTable("At ten times the size (a ratio of 1 is linear growth; for payload, 10 is)", sizes, results, &format).Print(b.out)
 		comparisonTable("With one setting changed", settings, results, &format).Print(b.out)

@@ -19,7 +19,7 @@ import (
 
 const (
 	quickDuration = 100 * time.Millisecond
-	// generatorMemory is the heap at which the generator collects during a run after all.
+	// generatorMemory is the heap size at which the generator collects garbage even during a run.
 	generatorMemory = 2 << 30
 )
 
@@ -30,9 +30,9 @@ type trial struct {
 	workload                 load.Workload
 	// cores is the least that the server needs, even if it must share them with the generator.
 	cores int
-	// weighHeap forces collections in a gateway before and after the run, to tell
-	// what connections keep from what their handshakes left behind.
-	weighHeap bool
+	// measureHeap forces garbage collections in a gateway before and after the run, to separate
+	// the memory that connections keep from the garbage of their handshakes.
+	measureHeap bool
 }
 
 // series holds the flags of a command that repeats trials in interleaved rounds.
@@ -53,9 +53,9 @@ func (s *series) Validate() error {
 	return nil
 }
 
-// conduct runs the trials and has present show their results. A run that fails
-// does not stop the others, but it fails the command.
-func (s *series) conduct(b *bench, command string, trials []trial, present func(report.Results)) error {
+// runAndReport runs the trials and has present show their results. A run that fails does not
+// stop the others, but it fails the command.
+func (s *series) runAndReport(b *bench, command string, trials []trial, present func(report.Results)) error {
 	// Runs with other settings may share a file of results, but never a median.
 	if s.ServerCores > 1 {
 		command += fmt.Sprint(" --server-cores ", s.ServerCores)
@@ -198,7 +198,7 @@ func (b *bench) measure(t trial, launch stage.Launch, cores int) (metrics load.M
 // drive runs the workload, and adds what only a gateway's admin API can tell.
 func (t trial) drive(ctx context.Context, client *load.Client, server *stage.Running) (metrics load.Metrics, err error) {
 	var emptyHeap float64
-	if t.weighHeap {
+	if t.measureHeap {
 		if emptyHeap, err = server.Admin.LiveHeap(ctx); err != nil {
 			return nil, err
 		}
@@ -206,7 +206,7 @@ func (t trial) drive(ctx context.Context, client *load.Client, server *stage.Run
 	if metrics, err = client.Run(t.workload, server); err != nil || server.Admin == nil {
 		return metrics, err
 	}
-	if t.weighHeap {
+	if t.measureHeap {
 		heap, err := server.Admin.LiveHeap(ctx)
 		if err != nil {
 			return nil, err

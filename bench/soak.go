@@ -29,9 +29,10 @@ const (
 	firehosePeriod  = 20 * time.Millisecond
 
 	churners, slowReaders = 50, 40
-	// calmLimit is how long the gateway has to let go of the visitors, and its
-	// store of its cache. The store's last write comes up to a minute after the load's.
-	calmLimit      = 2 * time.Minute
+	// restLimit is how long the gateway gets to release the troublesome clients' resources, and
+	// its store to release its cache. The store's last write comes up to a minute after the load
+	// ends.
+	restLimit      = 2 * time.Minute
 	progressPeriod = 30 * time.Second
 	quickSoak      = 2 * time.Second
 )
@@ -43,7 +44,7 @@ func (s *soakCommand) Validate() error {
 	return nil
 }
 
-// gateway keeps a short history, so that the store stops growing while it settles.
+// gateway keeps a short history, so that the store has stopped growing by the first reading.
 func (s *soakCommand) gateway() stage.Gateway {
 	return stage.Gateway{
 		Model: string(s.IOModel), History: true,
@@ -75,26 +76,26 @@ func (s *soakCommand) Run(b *bench) error {
 		return err
 	}
 	defer client.Close()
-	client.Seat(crowd)
-	run := &soaking{
+	client.Plan(crowd)
+	run := &soakRun{
 		soakCommand: s, bench: b, server: server, client: client, firehose: client.AddRoom(firehose, 0, 10),
-		troupe: &nuisance.Troupe{Port: server.Target.Ports[0], Churners: churners, Rooms: crowd.Rooms, SlowReaders: slowReaders, Firehose: firehose},
+		nuisances: &nuisance.Clients{Port: server.Target.Ports[0], Churners: churners, Rooms: crowd.Rooms, SlowReaders: slowReaders, Firehose: firehose},
 	}
 	return server.Explain(run.soak(crowd))
 }
 
-// soaking is one run of the command.
-type soaking struct {
+// soakRun is one run of the command.
+type soakRun struct {
 	*soakCommand
 	*bench
-	server   *stage.Running
-	client   *load.Client
-	firehose *load.Room
-	troupe   *nuisance.Troupe
-	started  time.Time
+	server    *stage.Running
+	client    *load.Client
+	firehose  *load.Room
+	nuisances *nuisance.Clients
+	started   time.Time
 }
 
-func (s *soaking) soak(crowd load.Crowd) error {
+func (s *soakRun) soak(crowd load.Crowd) error {
 	s.sayf("connecting %s", report.Count(crowd.Conns))
 	if err := s.client.Connect(true); err != nil {
 		return err
@@ -104,33 +105,33 @@ func (s *soaking) soak(crowd load.Crowd) error {
 	if err := s.underLoad(s.Duration / 10); err != nil {
 		return err
 	}
-	settled, err := s.calm(func(u usage) bool { return u.descriptors <= alone+storeDescriptors })
+	baseline, err := s.usageAtRest(func(u usage) bool { return u.descriptors <= alone+storeDescriptors })
 	if err != nil {
 		return err
 	}
-	s.sayf("settled: %s", settled)
+	s.sayf("baseline: %s", baseline)
 	if err := s.underLoad(s.Duration - s.Duration/10); err != nil {
 		return err
 	}
-	ended, err := s.calm(func(u usage) bool { return u.within(settled.allowance()) == nil })
+	ended, err := s.usageAtRest(func(u usage) bool { return u.within(baseline.allowance()) == nil })
 	if err != nil {
 		return err
 	}
-	s.print(crowd, settled, ended)
-	return cmp.Or(ended.within(settled.allowance()), s.checkCap())
+	s.print(crowd, baseline, ended)
+	return cmp.Or(ended.within(baseline.allowance()), s.checkCap())
 }
 
-// underLoad has the crowd talk among the nuisances for d, and on until each
-// kind of nuisance has been seen off at least once.
-func (s *soaking) underLoad(d time.Duration) error {
+// underLoad has the crowd publish for d while the troublesome clients run, and then until the
+// gateway has dealt with at least one of each kind.
+func (s *soakRun) underLoad(d time.Duration) error {
 	ctx, stop := context.WithCancel(s.ctx)
 	defer stop()
 	played := make(chan error, 1)
 	go func() {
-		played <- s.troupe.Run(ctx)
+		played <- s.nuisances.Run(ctx)
 		stop()
 	}()
-	t := s.troupe
+	t := s.nuisances
 	churned, cutOff, refused := t.Churned.Load(), t.CutOff.Load(), t.Refused.Load()
 	allSeen := func() bool {
 		return t.Churned.Load() > churned && t.CutOff.Load() > cutOff && t.Refused.Load() > refused
@@ -140,7 +141,7 @@ func (s *soaking) underLoad(d time.Duration) error {
 	end, shown := time.Now().Add(d), time.Now()
 	for err == nil && ctx.Err() == nil && (time.Now().Before(end) || !allSeen()) {
 		s.client.Publish(s.firehose, 1, firehosePayload)
-		t.Poured.Add(firehosePayload)
+		t.FirehoseBytes.Add(firehosePayload)
 		err = cmp.Or(s.client.Pace(load.Traffic{Payload: usualPayload, Rate: s.Rate}, firehosePeriod), s.checkCap())
 		if time.Since(shown) > progressPeriod {
 			shown = time.Now()
@@ -156,16 +157,17 @@ func (s *soaking) underLoad(d time.Duration) error {
 	return cmp.Or(s.client.Drain(), s.client.Linger())
 }
 
-func (s *soaking) checkCap() error {
+func (s *soakRun) checkCap() error {
 	if peak := s.server.PeakMemory(); peak > s.MemoryCap*mebibyte {
 		return fmt.Errorf("the gateway had %d MiB resident, over the cap of %d", peak/mebibyte, s.MemoryCap)
 	}
 	return nil
 }
 
-// calm returns the first reading that is good enough, or else the last.
-func (s *soaking) calm(good func(usage) bool) (usage, error) {
-	for deadline := time.Now().Add(calmLimit); ; {
+// usageAtRest reads the gateway's usage until good accepts a reading or restLimit passes, and
+// returns the last reading.
+func (s *soakRun) usageAtRest(good func(usage) bool) (usage, error) {
+	for deadline := time.Now().Add(restLimit); ; {
 		if err := s.client.Serve(time.Second / 2); err != nil {
 			return usage{}, err
 		}
@@ -175,21 +177,21 @@ func (s *soaking) calm(good func(usage) bool) (usage, error) {
 	}
 }
 
-func (s *soaking) print(crowd load.Crowd, settled, ended usage) {
+func (s *soakRun) print(crowd load.Crowd, baseline, ended usage) {
 	events := report.Table{
 		Title:  fmt.Sprintf("Soak: %s connections for %s on %s", report.Count(crowd.Conns), time.Since(s.started).Round(time.Second), s.IOModel),
 		Labels: 1, Rows: [][]string{{"Measure", "Value"}},
 	}
 	events.Add("Deliveries checked", report.Count(s.client.Delivered()))
-	events.Add("Passing clients served", report.Count(int(s.troupe.Churned.Load())))
-	events.Add("Slow readers cut off", report.Count(int(s.troupe.CutOff.Load())))
-	events.Add("Malformed clients refused", report.Count(int(s.troupe.Refused.Load())))
+	events.Add("Passing clients served", report.Count(int(s.nuisances.Churned.Load())))
+	events.Add("Slow readers cut off", report.Count(int(s.nuisances.CutOff.Load())))
+	events.Add("Malformed clients refused", report.Count(int(s.nuisances.Refused.Load())))
 	events.Add(fmt.Sprintf("Peak resident MiB (cap %d)", s.MemoryCap), report.Figure(float64(s.server.PeakMemory())/mebibyte))
 	events.Print(s.out)
 
-	levels := report.Table{Title: "At rest", Labels: 1, Rows: [][]string{{"Measure", "Settled", "At the end", "Allowed"}}}
-	for i, level := range settled.levels() {
-		levels.Add(level.name, level.text(), ended.levels()[i].text(), settled.allowance().levels()[i].text())
+	levels := report.Table{Title: "At rest", Labels: 1, Rows: [][]string{{"Measure", "Baseline", "At the end", "Allowed"}}}
+	for i, level := range baseline.levels() {
+		levels.Add(level.name, level.text(), ended.levels()[i].text(), baseline.allowance().levels()[i].text())
 	}
 	levels.Print(s.out)
 	fmt.Fprintf(s.out, "%s.\n", s.setting())

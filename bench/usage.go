@@ -11,7 +11,8 @@ import (
 	"github.com/roomcast/roomcast/bench/internal/stage"
 )
 
-// storeDescriptors is how many files the store may have open at one reading and not at another.
+// storeDescriptors is how much the number of the store's open files may differ between
+// readings.
 const storeDescriptors = 40
 
 // usage is what a gateway at rest holds, and what a leak would raise.
@@ -23,8 +24,8 @@ func readUsage(ctx context.Context, server *stage.Running) (usage, error) {
 	return usage{float64(server.Memory()) / mebibyte, heap / mebibyte, goroutines, float64(server.Descriptors())}, errors.Join(heapErr, err)
 }
 
-// allowance is the most that counts as the same level. Resident memory gets
-// more room than the live heap, because Go returns free pages at its leisure.
+// allowance is the highest usage that does not count as a leak. Resident memory gets a larger
+// margin than the live heap, because Go returns free pages only slowly.
 func (u usage) allowance() usage {
 	return usage{u.residentMiB*1.25 + 32, u.heapMiB*1.1 + 8, u.goroutines + 10, u.descriptors + storeDescriptors}
 }

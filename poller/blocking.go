@@ -14,10 +14,9 @@ import (
 
 const blockingReadSize = 4 << 10
 
-// blocking gives each connection a reader and a writer goroutine. The loop is
-// then a mutex: whichever goroutine holds it takes a turn. The loop's own
-// goroutine is left with timers and posted tasks, and holds the mutex except
-// in wait.
+// blocking gives each connection a reader and a writer goroutine. In this model the loop is a
+// mutex: whichever goroutine holds it runs a turn. The loop's own goroutine runs only timers
+// and posted tasks, and holds the mutex except in wait.
 type blocking struct {
 	loop   *Loop
 	mu     sync.Mutex
@@ -78,7 +77,7 @@ func (b *blocking) attach(c *Conn) error {
 	return nil
 }
 
-// serve runs one of c's goroutines. direction holds the mutex except while it waits.
+// serve runs c's reader or writer goroutine. direction holds the mutex except while it waits.
 func (b *blocking) serve(c *Conn, direction func(*Conn)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -115,8 +114,8 @@ func (b *blocking) read(c *Conn) {
 	}
 }
 
-// work runs the waiting job on the reader, which meanwhile is no user of the
-// socket, so that closing need not wait for the job.
+// work runs the waiting job on the reader goroutine. Meanwhile the reader does not count as a
+// user of the socket, so that closing need not wait for the job.
 func (b *blocking) work(c *Conn) {
 	s, j := c.stream, c.stream.job
 	s.job = nil
@@ -129,12 +128,12 @@ func (b *blocking) work(c *Conn) {
 	j.run()
 	b.mu.Lock()
 	if s.users++; s.users == 1 {
-		s.released = func() {} // the writer has left, and has posted it
+		s.released = func() {} // the writer has exited, and has already posted the callback
 	}
 }
 
-// write blocks as net.Conn's Write does, but comes back when the kernel first
-// refuses bytes and whenever it takes more, which Write would not tell.
+// write blocks as net.Conn's Write does, but also reports when the kernel first refuses bytes
+// and whenever it takes more, which Write would hide.
 func (b *blocking) write(c *Conn) {
 	var (
 		output  gathered
@@ -231,9 +230,9 @@ func (b *blocking) listen(ln *net.TCPListener) (stop func(), err error) {
 	}, nil
 }
 
-// acceptAll returns what stopped it.
+// acceptAll accepts until that fails, and returns the error.
 func (b *blocking) acceptAll(ln *net.TCPListener) error {
-	for b.loop.server.room() > 0 {
+	for b.loop.server.socketsLeft() > 0 {
 		conn, err := ln.AcceptTCP()
 		if err != nil {
 			return err

@@ -12,33 +12,34 @@ import (
 // the others: at Options.MaxBuffered or Options.MaxHandshakes.
 var ErrOverload = errors.New("reset to relieve an overloaded server")
 
-// A connection that holds less than freeBytes is not counted, and others are
-// counted in steps. So one that keeps up never touches the shared budget, and
-// one that is behind does so once a step, not once a message.
+// A connection that holds less than freeBytes is not counted, and the others are counted in
+// steps of chargeStep. So a connection that keeps up never touches the shared budget, and a
+// slow one touches it once for each step and not for each message.
 const (
 	freeBytes  = 1 << 10
 	chargeStep = 4 << 10
 )
 
-// account is a loop's note on a connection that is charged or retains bytes.
+// account is a loop's record of a connection that counts towards the budget, or whose handler
+// retains bytes.
 type account struct{ retained, charged int }
 
 // Retain declares that the handler now keeps n bytes of unfinished input for c,
 // so that they count towards Options.MaxBuffered. It replaces the previous figure.
 func (c *Conn) Retain(n int) {
 	if c.state == open && (n > 0 || c.accounted) {
-		c.settle(max(n, 0))
+		c.updateAccount(max(n, 0))
 	}
 }
 
 // recount must follow every change to the input that c holds or to its stalled output.
 func (c *Conn) recount() {
 	if c.accounted || c.stalled || c.held != nil || c.handshaking() {
-		c.settle(c.loop.accounts[c].retained)
+		c.updateAccount(c.loop.accounts[c].retained)
 	}
 }
 
-func (c *Conn) settle(retained int) {
+func (c *Conn) updateAccount(retained int) {
 	var now account
 	if c.state == open {
 		now.retained = retained
@@ -79,7 +80,7 @@ func (b *budget) used() int64 {
 	return b.total
 }
 
-// charge replaces c's share.
+// charge sets how many bytes of the budget c uses.
 func (b *budget) charge(c *Conn, size int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -94,9 +95,9 @@ func (b *budget) charge(c *Conn, size int) {
 	}
 }
 
-// shedLargest frees an eighth of the limit, so that sorting is rare. It writes
-// its victims off at once: waiting for their loops would let a stuck one hold
-// up the rest.
+// shedLargest resets the connections that hold the most. It frees an eighth of the limit at a
+// time, so that sorting is rare. Their bytes are subtracted at once: waiting for their loops
+// to close them would let one stuck loop hold up the rest.
 func (b *budget) shedLargest() {
 	largestFirst := func(x, y *Conn) int { return cmp.Compare(b.charges[y], b.charges[x]) }
 	for _, c := range slices.SortedFunc(maps.Keys(b.charges), largestFirst) {

@@ -43,28 +43,28 @@ type Conn struct {
 	loop    *Loop
 	handler Handler
 	out     outbox
-	secure  *secure // nil without TLS
+	secure  *tlsLayer // nil without TLS
 
 	// The order leaves no padding, and keeps what a send needs together.
-	state     connState
-	dirty     bool  // listed in loop.dirty
-	stalled   bool  // the socket refused output, and the queue has not emptied since
-	accounted bool  // listed in loop.accounts
-	resuming  bool  // proceed is posted
-	peerDone  bool  // the peer sent FIN
-	peerFirst bool  // and that is why we close
-	armed     uint8 // the reactor's epoll interest; the proactor's operations in flight
-	fd        int32 // unused by the Blocking model
-	pauses    int32
-	drained   func()
-	held      []byte // received and not consumed
-	heardAt   time.Duration
+	state        connState
+	dirty        bool  // listed in loop.dirty
+	stalled      bool  // the socket refused output, and the queue has not emptied since
+	accounted    bool  // listed in loop.accounts
+	resuming     bool  // proceed is posted
+	peerDone     bool  // the peer sent FIN
+	peerFirst    bool  // the peer's FIN is the reason for closing
+	armed        uint8 // the reactor's epoll interest; the proactor's operations in flight
+	fd           int32 // unused by the Blocking model
+	pauses       int32
+	drained      func()
+	held         []byte // received and not consumed
+	lastActiveAt time.Duration
 
-	deadline  time.Duration
-	timerRank int32 // 1 + position in loop.timers; 0 when not set
-	slot      int32
-	job       *job
-	stream    *stream // the Blocking model's socket and goroutines
+	deadline   time.Duration
+	timerIndex int32 // 1 + position in loop.timers; 0 when not set
+	slot       int32
+	job        *job
+	stream     *stream // the Blocking model's socket and goroutines
 }
 
 // Loop returns the loop that owns c. Any goroutine may call it.
@@ -115,8 +115,8 @@ func (c *Conn) Close(linger time.Duration) {
 
 // start is the first thing that runs for c on its loop.
 func (c *Conn) start() {
-	c.loop.enter(c)
-	c.heardAt = c.loop.now
+	c.loop.assignSlot(c)
+	c.lastActiveAt = c.loop.now
 	err := c.loop.driver.attach(c)
 	if err != nil {
 		c.loop.server.opts.Logger.Warn("dropped a new connection", "cause", err)
@@ -125,21 +125,21 @@ func (c *Conn) start() {
 	}
 	c.guard(func() { c.handler = c.loop.server.open(c) })
 	if c.handler == nil && c.state == open {
-		c.fail(nil) // there is nobody to tell why
+		c.fail(nil) // there is no handler to give an error to
 	}
 }
 
-// guard runs a handler's code.
+// guard runs a handler's code, and closes c if that panics.
 func (c *Conn) guard(code func()) {
-	defer c.contain()
+	defer c.closeOnPanic()
 	code()
 }
 
 var errPanic = errors.New("the handler panicked")
 
-// contain must be deferred. A handler that closed c while unwinding keeps its
-// graceful close.
-func (c *Conn) contain() {
+// closeOnPanic must be deferred. If the handler closed c itself while the panic unwound, that
+// close stays graceful.
+func (c *Conn) closeOnPanic() {
 	if cause := recover(); cause != nil {
 		c.loop.logPanic(cause)
 		if c.state == open {
@@ -163,18 +163,18 @@ func (c *Conn) end(cause error, reset bool) {
 	if c.state >= ended {
 		return
 	}
-	c.retire(ended, func() error {
+	c.scheduleDisposal(ended, func() error {
 		c.loop.driver.closeSocket(c, reset)
 		if c.secure != nil {
-			return c.secure.explain(cause)
+			return c.secure.closeCause(cause)
 		}
 		return cause
 	})
 }
 
-// retire defers the socket's disposal to a task, so that it happens neither
-// among a batch of events that may still name c nor inside a handler's call.
-func (c *Conn) retire(state connState, dispose func() error) {
+// scheduleDisposal disposes of the socket in a later task, so that this happens neither within
+// a batch of events that may still refer to c nor inside a handler's call.
+func (c *Conn) scheduleDisposal(state connState, dispose func() error) {
 	c.state = state
 	c.loop.timers.remove(c)
 	c.cancelJobs()
@@ -185,8 +185,8 @@ func (c *Conn) retire(state connState, dispose func() error) {
 	c.loop.Post(func() {
 		c.loop.driver.release(c, func() {
 			defer c.loop.server.connections.Done()
-			defer c.contain()
-			c.loop.forget(c)
+			defer c.closeOnPanic()
+			c.loop.freeSlot(c)
 			err := dispose()
 			c.loop.server.sockets.Add(-1)
 			c.out, c.stalled, c.held, c.drained, c.secure = outbox{}, false, nil, nil, nil

@@ -20,7 +20,7 @@ func (c *Conn) Detach(adopt func(net.Conn)) {
 		c.fail(errors.New("it was to be detached"))
 		return
 	}
-	c.retire(detached, func() error {
+	c.scheduleDisposal(detached, func() error {
 		socket, err := c.loop.driver.netConn(c)
 		if err != nil {
 			return err
@@ -41,7 +41,7 @@ func (c *Conn) Detach(adopt func(net.Conn)) {
 
 func (c *Conn) replayOn(socket net.Conn) net.Conn {
 	sockets := &c.loop.server.sockets
-	sockets.Add(1) // beside c's own count, which is about to end
+	sockets.Add(1) // counted separately from c, whose own count is about to end
 	r := &replayConn{Conn: socket, uncount: sync.OnceFunc(func() { sockets.Add(-1) })}
 	if c.secure != nil {
 		r.Conn = c.secure.moveTo(socket)

@@ -40,14 +40,14 @@ func (c *Conn) Paused() bool { return c.pauses > 0 }
 // by making room for stalled output. It is zero while only a pause on our side
 // keeps the peer from being heard.
 func (c *Conn) Silence() time.Duration {
-	if c.deaf() {
+	if c.cannotHearPeer() {
 		return 0
 	}
-	return max(c.loop.now-c.heardAt, 0)
+	return max(c.loop.now-c.lastActiveAt, 0)
 }
 
-// deaf reports whether the peer has no way to show that it lives.
-func (c *Conn) deaf() bool { return (c.pauses > 0 || c.resuming) && !c.stalled }
+// cannotHearPeer reports whether our own pause keeps the peer from showing that it is alive.
+func (c *Conn) cannotHearPeer() bool { return (c.pauses > 0 || c.resuming) && !c.stalled }
 
 // wantsInput tells the driver whether to read. It stays false until held input
 // has been offered again, or a handler that pauses often would fall ever
@@ -64,7 +64,7 @@ func (c *Conn) received(p []byte) {
 	if c.state != open && c.state != detached {
 		return
 	}
-	c.heardAt = c.loop.now
+	c.lastActiveAt = c.loop.now
 	if c.secure != nil {
 		c.secure.received(p)
 	} else {
@@ -85,17 +85,17 @@ func (c *Conn) deliver(p []byte) {
 	c.recount()
 }
 
-// offerHeld copies what is left each time that it halves, so that a small rest
-// cannot keep a large buffer alive.
+// offerHeld offers held input to the handler. It copies the remainder whenever that has shrunk
+// by half, so that a small remainder cannot keep a large buffer alive.
 func (c *Conn) offerHeld(held []byte) {
 	if c.held = c.offer(held); bits.Len(uint(len(c.held))) < bits.Len(uint(len(held))) {
 		c.held = bytes.Clone(c.held)
 	}
 }
 
-// offer returns what is to be kept of p, or nil.
+// offer passes p to the handler, and returns the part that must be kept, or nil.
 func (c *Conn) offer(p []byte) []byte {
-	defer c.contain()
+	defer c.closeOnPanic()
 	rest := p[c.handler.OnData(p):]
 	if len(rest) > maxUnconsumed && c.wantsInput() {
 		c.fail(errUnconsumed)
@@ -117,7 +117,7 @@ func (c *Conn) inputEnded() {
 	}
 }
 
-// closeIfAnswered closes after a half-close, unless input is still waiting its turn.
+// closeIfAnswered closes c after the peer's FIN, unless input is still waiting to be handled.
 func (c *Conn) closeIfAnswered() {
 	if c.pauses == 0 && !c.resuming {
 		c.peerFirst = true
@@ -137,7 +137,7 @@ func (c *Conn) proceed() {
 	if c.pauses > 0 {
 		return
 	}
-	c.heardAt = c.loop.now
+	c.lastActiveAt = c.loop.now
 	if len(c.held) > 0 {
 		c.offerHeld(c.held)
 		c.recount()

@@ -8,12 +8,12 @@ import (
 
 // Loop is a serial executor that owns a share of a server's connections.
 type Loop struct {
-	index      int
-	server     *Server
-	driver     driver
-	mailbox    mailbox
-	population atomic.Int64 // connections assigned and not yet released
-	meter      meter
+	index     int
+	server    *Server
+	driver    driver
+	mailbox   mailbox
+	connCount atomic.Int64 // connections assigned and not yet released
+	meter     meter
 
 	// Owned by the loop.
 	now       time.Duration
@@ -126,10 +126,10 @@ func (l *Loop) drainDirty(write func(*Conn)) {
 	l.dirty = l.dirty[:0]
 }
 
-// enter gives c a slot, by which the kernel's events name it. A slot is only
-// freed once no event can still refer to it, so a reused descriptor can never
-// be mistaken for its previous owner.
-func (l *Loop) enter(c *Conn) {
+// assignSlot gives c a slot, which is the number by which the kernel's events refer to it. A
+// slot is only freed once no event can still refer to it, so a reused descriptor can never be
+// mistaken for its previous owner.
+func (l *Loop) assignSlot(c *Conn) {
 	if last := len(l.freeSlots) - 1; last >= 0 {
 		c.slot, l.freeSlots = l.freeSlots[last], l.freeSlots[:last]
 		l.conns[c.slot] = c
@@ -138,10 +138,10 @@ func (l *Loop) enter(c *Conn) {
 	c.slot, l.conns = int32(len(l.conns)), append(l.conns, c)
 }
 
-func (l *Loop) forget(c *Conn) {
+func (l *Loop) freeSlot(c *Conn) {
 	l.conns[c.slot] = nil
 	l.freeSlots = append(l.freeSlots, c.slot)
-	l.population.Add(-1)
+	l.connCount.Add(-1)
 }
 
 func (l *Loop) shutdown() {

@@ -152,7 +152,7 @@ func TestClosingDropsJobsThatHaveNotBegun(t *testing.T) {
 		})
 		abrupt.expectClose(nil)
 		finish()
-		hog.occupy(func() {})() // the only worker has passed the place of the dropped jobs
+		hog.occupy(func() {})() // by now the only worker would have run the dropped jobs
 		expectEOF(t, lingerer)
 		testkit.Check(t, lingerer.Close())
 		graceful.expectClose(nil)

@@ -5,9 +5,9 @@ import "sync"
 const (
 	// maxChunks is the most that one system call can gather (IOV_MAX).
 	maxChunks = 1024
-	// Once packAfter chunks are queued, those of up to smallChunk bytes are
-	// copied together. Otherwise a peer that provokes two-byte answers and
-	// reads none would hold many times the memory that its queue accounts for.
+	// Once packAfter chunks are queued, those of up to smallChunk bytes are copied into shared
+	// blocks. Otherwise a peer that provokes two-byte answers and reads none of them would hold
+	// many times more memory than its queue's size shows.
 	packAfter  = 64
 	smallChunk = 512
 	packBlock  = 4096
@@ -106,7 +106,7 @@ func (o *outbox) pop() []byte {
 		backlogs.Put(b)
 		o.rest = nil
 	case b.head >= packAfter && b.head > len(b.chunks)/2:
-		// A queue that never quite empties must not grow by its sent part.
+		// Reuse the space of the sent chunks, or a queue that never quite empties would grow for ever.
 		kept := copy(b.chunks, b.chunks[b.head:])
 		clear(b.chunks[kept:])
 		b.chunks, b.head = b.chunks[:kept], 0

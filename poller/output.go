@@ -46,20 +46,20 @@ func (c *Conn) markDirty() {
 	}
 }
 
-// refused learns from the driver that the kernel has no room for more.
+// refused is called by the driver when the kernel has no room for more output.
 func (c *Conn) refused() {
-	if c.deaf() {
-		c.heardAt = c.loop.server.clock() // the pause so far was not the peer's silence
+	if c.cannotHearPeer() {
+		c.lastActiveAt = c.loop.server.clock() // the time spent paused does not count as the peer's silence
 	}
 	c.stalled = true
 	c.recount()
 }
 
-// sent learns from the driver that the kernel took n more bytes. It runs no
-// handler code, so drivers may call it in the middle of a flush.
+// sent is called by the driver when the kernel has taken n more bytes. It runs no handler
+// code, so drivers may call it in the middle of a flush.
 func (c *Conn) sent(n int) {
 	if c.stalled && n > 0 {
-		c.heardAt = c.loop.server.clock() // this may be between turns
+		c.lastActiveAt = c.loop.server.clock() // this may be between turns
 	}
 	if c.out.advance(n); c.out.size == 0 && c.secure != nil {
 		c.secure.recordsSent()

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Kinds of operation. A completion's tag holds one beside the connection's
-// slot, and Conn.armed those that are in flight.
+// Kinds of operation. A completion's tag holds one of these and the connection's slot.
+// Conn.armed holds the set of those that are in flight.
 const (
 	receiving uint8 = 1 << iota
 	sending
@@ -36,7 +36,7 @@ func (c completion) interrupted() bool {
 // only when data comes, and at most one send in flight.
 type proactor struct {
 	rawSockets
-	*parker
+	*eventWaiter
 	loop *Loop
 	ring *uring
 
@@ -49,8 +49,8 @@ type proactor struct {
 
 	listener      int           // -1 unless this loop accepts
 	accepts       int           // in flight
-	multishot     bool          // the one accept in flight is
-	acceptResting bool          // for acceptPause
+	multishot     bool          // the one accept in flight is a multishot accept
+	acceptPaused  bool          // accepting is paused for acceptPause
 	acceptStopped chan struct{} // closed when accepting has ended for good
 }
 
@@ -62,7 +62,7 @@ func newProactor(l *Loop) (driver, error) {
 		return nil, fmt.Errorf("the %s I/O model needs io_uring, but %w; use the %s model instead", Proactor, err, Reactors)
 	}
 	p := &proactor{loop: l, ring: ring, listener: -1, gathers: map[*Conn]*gathered{}, releasing: map[*Conn]func(){}}
-	p.parker, err = newParker(ring.fd, func() bool {
+	p.eventWaiter, err = newEventWaiter(ring.fd, func() bool {
 		p.exchange()
 		return len(p.pending) > 0 || len(l.dirty) > 0 || len(p.overflow) > 0 || ring.unsubmitted() > 0
 	})
@@ -73,7 +73,7 @@ func newProactor(l *Loop) (driver, error) {
 }
 
 func (p *proactor) close() {
-	p.parker.close()
+	p.eventWaiter.close()
 	p.ring.unmap()
 }
 
@@ -86,9 +86,9 @@ func (p *proactor) submit(s submission) {
 	}
 }
 
-// exchange hands the kernel all queued operations, a ringful to a system call,
-// and collects completions. If the kernel is short of memory, what it left is
-// offered again in the next turn.
+// exchange submits all queued operations, with one system call for each full ring, and
+// collects completions. If the kernel is short of memory, the operations that it did not take
+// are submitted again in the next turn.
 func (p *proactor) exchange() {
 	for moved := 0; ; {
 		errno := p.ring.enter()
@@ -114,8 +114,8 @@ func (p *proactor) exchange() {
 	p.justSent = p.justSent[:0]
 }
 
-// collect settles finished sends at once, so that a fan-out cannot overrun the
-// completion queue and no handler takes a finished send for a stalled one.
+// collect handles finished sends at once, so that a fan-out cannot overrun the completion
+// queue and no handler mistakes a finished send for a stalled one.
 func (p *proactor) collect() {
 	p.reaped = p.ring.reap(p.reaped[:0])
 	for _, done := range p.reaped {
@@ -143,7 +143,7 @@ func (p *proactor) flush() {
 	p.loop.drainDirty(func(c *Conn) {
 		if p.send(c); p.ring.full() {
 			p.exchange()
-			p.share()
+			p.yield()
 		}
 	})
 	p.exchange()
@@ -241,8 +241,8 @@ func (p *proactor) cancel(target uint64) {
 	p.submit(submission{opcode: opCancel, addr: target, tag: tag(cancelling, 0)})
 }
 
-// release has to wait: closing a descriptor neither ends its operations nor,
-// while they last, the connection.
+// release has to wait for c's operations to end. Closing a descriptor does not end them, and
+// the connection stays open for as long as they last.
 func (p *proactor) release(c *Conn, then func()) {
 	p.cancelReceive(c)
 	if c.armed&sending != 0 {

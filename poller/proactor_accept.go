@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// multishotRoom is the room below Options.MaxSockets that a multishot accept
-// needs, because it takes whatever comes until it is cancelled or has filled
-// the completion queue. With less, each accept is submitted by itself.
+// multishotRoom is how far below Options.MaxSockets the server must be to use a multishot
+// accept, because that accepts whatever comes until it is cancelled or has filled the
+// completion queue. Closer to the limit, each accept is submitted separately.
 const multishotRoom = 2 * completionEntries
 
 func (p *proactor) listen(ln *net.TCPListener) (stop func(), err error) {
@@ -40,8 +40,8 @@ func (p *proactor) listen(ln *net.TCPListener) (stop func(), err error) {
 
 // armAccept keeps as many accepts in flight as there is room for.
 func (p *proactor) armAccept() {
-	switch room := p.loop.server.room(); {
-	case p.listener < 0 || p.acceptResting:
+	switch room := p.loop.server.socketsLeft(); {
+	case p.listener < 0 || p.acceptPaused:
 	case p.multishot:
 		if room < multishotRoom {
 			p.cancelAccepts()
@@ -83,17 +83,17 @@ func (p *proactor) acceptDone(done completion) {
 		}
 	case done.result >= 0 || done.interrupted() || peerGaveUp(done.errno()):
 		p.armAccept()
-	case !p.acceptResting:
+	case !p.acceptPaused:
 		p.pauseAccepting(done.errno())
 	}
 }
 
 func (p *proactor) pauseAccepting(cause error) {
-	p.acceptResting = true
+	p.acceptPaused = true
 	p.loop.server.acceptFailed(cause)
 	time.AfterFunc(acceptPause, func() {
 		p.loop.Post(func() {
-			p.acceptResting = false
+			p.acceptPaused = false
 			p.armAccept()
 		})
 	})

@@ -168,7 +168,7 @@ func TestTheProactorOutlivesTheThreadThatSubmitted(t *testing.T) {
 	idle, _ := r.connect(nil)
 	behind, p := r.connect(nil)
 	p.stall()
-	time.Sleep(aWhile) // for the send to settle on this thread; the test holds either way
+	time.Sleep(aWhile) // so that the send is submitted from this thread; the test holds either way
 	p.do(runtime.UnlockOSThread)
 
 	testkit.Eventually(t, "the thread to exit", func() bool {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// What one turn takes on, so that no single socket starves the rest.
+// Limits on the work of one turn, so that no single socket starves the rest.
 const (
 	eventsPerTurn  = 256
 	acceptsPerTurn = 64
@@ -22,7 +22,7 @@ const listenerSlot = -1
 // in which loop listens, and in whether there are workers.
 type reactor struct {
 	rawSockets
-	*parker
+	*eventWaiter
 	loop     *Loop
 	epoll    int
 	listener int // -1 unless this loop accepts
@@ -39,7 +39,7 @@ func newReactor(l *Loop) (driver, error) {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
 	r := &reactor{loop: l, epoll: epoll, listener: -1, input: make([]byte, readSize)}
-	r.parker, err = newParker(epoll, func() bool {
+	r.eventWaiter, err = newEventWaiter(epoll, func() bool {
 		r.ready = r.events[:pollEpoll(epoll, r.events[:])]
 		return len(r.ready) > 0
 	})
@@ -89,7 +89,7 @@ func (r *reactor) flush() {
 	r.loop.drainDirty(func(c *Conn) {
 		r.write(c)
 		if r.writes++; r.writes%16 == 0 {
-			r.share()
+			r.yield()
 		}
 	})
 }
@@ -145,8 +145,8 @@ func (r *reactor) watch(c *Conn, interest uint8) {
 	}
 }
 
-// release cannot leave the removal to close: epoll keeps watching a socket
-// while any copy of its descriptor is open, as after Detach or during a fork.
+// release removes c from epoll explicitly. Closing would not be enough: epoll keeps watching a
+// socket while any copy of its descriptor is open, as after Detach or during a fork.
 func (r *reactor) release(c *Conn, then func()) {
 	_ = r.control(unix.EPOLL_CTL_DEL, int(c.fd), c.slot, 0)
 	then()
@@ -181,7 +181,7 @@ func (r *reactor) listen(ln *net.TCPListener) (stop func(), err error) {
 
 func (r *reactor) acceptBatch() {
 	for range acceptsPerTurn {
-		if r.loop.server.room() <= 0 {
+		if r.loop.server.socketsLeft() <= 0 {
 			r.pauseAccepting(errSocketLimit)
 			return
 		}

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// acceptPause is how long accepting rests after a failure. The listener
-	// stays ready while descriptors are short, so retrying at once would spin.
+	// acceptPause is how long accepting pauses after a failure. The listener stays ready while
+	// descriptors are short, so retrying at once would spin.
 	acceptPause = 100 * time.Millisecond
-	// acceptLogGap keeps a shortage that comes and goes to one line a minute.
-	acceptLogGap = time.Minute
+	// acceptLogInterval limits the log to one line a minute when a shortage comes and goes.
+	acceptLogInterval = time.Minute
 )
 
 // Server is a set of loops and the listener that feeds them. Any goroutine
@@ -44,7 +44,7 @@ type Server struct {
 	acceptPauses atomic.Uint64
 
 	// Owned by whatever accepts.
-	acceptPaused bool // and nothing has been accepted since
+	acceptPaused bool // accepting has paused, and nothing has been accepted since
 	acceptLogged time.Time
 }
 
@@ -96,8 +96,9 @@ func (s *Server) Listen(address string, open func(*Conn) Handler) (net.Addr, err
 	if s.stopAccepting != nil || s.shutDown {
 		return nil, errors.New("the server is already listening or has shut down")
 	}
-	// Liveness is the handler's business, and accepted sockets inherit the
-	// listener's protocol, which by default is the costlier Multipath TCP.
+	// TCP keep-alive is off, because checking liveness is the handler's job. Multipath TCP, which
+	// is Go's default and costs more, is off too, because accepted sockets inherit the listener's
+	// protocol.
 	config := net.ListenConfig{KeepAlive: -1}
 	config.SetMultipathTCP(false)
 	ln, err := config.Listen(context.Background(), "tcp", address)
@@ -115,34 +116,34 @@ func (s *Server) Listen(address string, open func(*Conn) Handler) (net.Addr, err
 func (s *Server) assign(c *Conn) {
 	c.loop = s.loops[0]
 	for _, l := range s.loops[1:] {
-		if l.population.Load() < c.loop.population.Load() {
+		if l.connCount.Load() < c.loop.connCount.Load() {
 			c.loop = l
 		}
 	}
 	s.acceptPaused = false
 	s.sockets.Add(1)
 	s.connections.Add(1)
-	c.loop.population.Add(1)
+	c.loop.connCount.Add(1)
 	c.loop.Post(c.start)
 }
 
 var errSocketLimit = errors.New("the limit on open sockets is reached")
 
-// room returns how many more sockets may be accepted.
-func (s *Server) room() int {
+// socketsLeft returns how many more sockets may be accepted.
+func (s *Server) socketsLeft() int {
 	if s.opts.MaxSockets == 0 {
 		return math.MaxInt
 	}
 	return s.opts.MaxSockets - int(s.sockets.Load())
 }
 
-// acceptFailed is called before each rest of acceptPause.
+// acceptFailed is called each time that accepting pauses for acceptPause.
 func (s *Server) acceptFailed(err error) {
 	if !s.acceptPaused {
 		s.acceptPaused = true
 		s.acceptPauses.Add(1)
 	}
-	if s.acceptLogged.IsZero() || time.Since(s.acceptLogged) > acceptLogGap {
+	if s.acceptLogged.IsZero() || time.Since(s.acceptLogged) > acceptLogInterval {
 		s.acceptLogged = time.Now()
 		s.opts.Logger.Warn("accepting is paused and resumes by itself", "cause", err, "sockets", s.sockets.Load())
 	}
@@ -176,7 +177,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	if s.workers != nil {
 		s.workers.stop()
 	}
-	s.watchdog.stop() // before the loops, which it would take for stuck
+	s.watchdog.stop() // before the loops, which it would otherwise report as stuck
 	for _, l := range s.all {
 		l.Post(func() { l.stopped = true })
 	}

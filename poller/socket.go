@@ -51,8 +51,8 @@ func ringEventfd(fd uintptr) {
 	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, fd, uintptr(unsafe.Pointer(&one)), uintptr(len(one)))
 }
 
-// peerGaveUp reports whether accept failed for one connection's sake only.
-// accept(2) passes on the network errors that are pending on the new socket.
+// peerGaveUp reports whether accept failed because of one connection, and not because of the
+// listener. accept(2) passes on the network errors that are pending on the new socket.
 func peerGaveUp(errno unix.Errno) bool {
 	switch errno {
 	case unix.ECONNABORTED, unix.EPROTO, unix.ENETDOWN, unix.ENETUNREACH, unix.EHOSTDOWN, unix.EHOSTUNREACH, unix.ENONET:

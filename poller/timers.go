@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	// timerGrain is how late a timer may fire, so that neighbours share a wake-up.
+	// timerGrain is how late a timer may fire, so that timers that are close together share a
+	// wake-up.
 	timerGrain = 20 * time.Millisecond
 	// longestTimer keeps deadlines from overflowing.
 	longestTimer = 100 * 365 * 24 * time.Hour
@@ -20,10 +21,10 @@ func (c *Conn) SetTimer(d time.Duration) {
 		return
 	}
 	c.deadline = c.loop.now + min(max(d, 1), longestTimer)
-	if c.timerRank == 0 {
+	if c.timerIndex == 0 {
 		heap.Push(&c.loop.timers.due, c)
 	} else {
-		heap.Fix(&c.loop.timers.due, int(c.timerRank-1))
+		heap.Fix(&c.loop.timers.due, int(c.timerIndex-1))
 	}
 }
 
@@ -42,8 +43,8 @@ type timers struct {
 }
 
 func (t *timers) remove(c *Conn) {
-	if c.timerRank != 0 {
-		heap.Remove(&t.due, int(c.timerRank-1))
+	if c.timerIndex != 0 {
+		heap.Remove(&t.due, int(c.timerIndex-1))
 	}
 }
 
@@ -89,19 +90,19 @@ func (h connHeap) Less(i, j int) bool { return h[i].deadline < h[j].deadline }
 
 func (h connHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].timerRank, h[j].timerRank = int32(i+1), int32(j+1)
+	h[i].timerIndex, h[j].timerIndex = int32(i+1), int32(j+1)
 }
 
 func (h *connHeap) Push(x any) {
 	c := x.(*Conn)
 	*h = append(*h, c)
-	c.timerRank = int32(len(*h))
+	c.timerIndex = int32(len(*h))
 }
 
 func (h *connHeap) Pop() any {
 	last := len(*h) - 1
 	c := (*h)[last]
 	(*h)[last], *h = nil, (*h)[:last]
-	c.timerRank = 0
+	c.timerIndex = 0
 	return c
 }

@@ -24,10 +24,10 @@ const (
 	recordSize = 16 << 10
 	// alertLinger is how long a peer gets to read why TLS failed.
 	alertLinger = 2 * time.Second
-	// maxUnreadReplies bounds the records with which crypto/tls by itself answers
-	// a stalled peer. No handler sees those, so none could limit them.
+	// maxUnreadReplies limits the records that crypto/tls sends by itself in answer to a peer that
+	// is not reading. No handler sees those records, so no handler could limit them.
 	maxUnreadReplies = 1024
-	// keyUpdateSize is that of such a record (RFC 8446, section 4.6.3).
+	// keyUpdateSize is the size of one such record (RFC 8446, section 4.6.3).
 	keyUpdateSize = 27
 )
 
@@ -36,13 +36,13 @@ type sealBlock [4 << 10]byte
 
 var sealBlocks = sync.Pool{New: func() any { return new(sealBlock) }}
 
-// secure is a connection's TLS. It sits between the driver and the rest of
-// Conn: Conn.out holds records, and Conn.held plaintext.
-type secure struct {
+// tlsLayer is a connection's TLS. It sits between the driver and the rest of Conn: Conn.out
+// holds encrypted records, and Conn.held holds plaintext.
+type tlsLayer struct {
 	conn      *Conn
 	tls       *tls.Conn
 	wire      wire
-	handshake *handshake // nil once tls is the loop's to use
+	handshake *handshake // nil once the handshake is over and the loop may use tls
 	failure   error
 
 	plain         outbox     // sealed at the end of the turn
@@ -62,7 +62,7 @@ func (c *Conn) StartTLS(config *tls.Config) {
 	if c.secure != nil {
 		panic("poller: StartTLS called twice")
 	}
-	s := &secure{conn: c}
+	s := &tlsLayer{conn: c}
 	s.wire.Conn = noSocket{peer: c.RemoteAddr()}
 	s.tls = tls.Server(&s.wire, config)
 	s.handshake = &handshake{secure: s}
@@ -75,7 +75,7 @@ func (c *Conn) handshaking() bool { return c.secure != nil && c.secure.handshake
 
 // received decrypts every whole record in p, paused or not, so that no input
 // can wait inside crypto/tls for an event that never comes.
-func (s *secure) received(p []byte) {
+func (s *tlsLayer) received(p []byte) {
 	if s.handshake != nil {
 		s.handshake.received(p)
 		return
@@ -100,8 +100,9 @@ func (s *secure) received(p []byte) {
 	}
 }
 
-// open returns plaintext in the loop's buffer, and what stopped it from reading more.
-func (s *secure) open(records []byte) (text []byte, err error) {
+// open decrypts records into the loop's buffer. It returns the plaintext, and the error that
+// stopped it from reading more.
+func (s *tlsLayer) open(records []byte) (text []byte, err error) {
 	l := s.conn.loop
 	s.wire.input = records
 	for text = l.plaintext[:0]; err == nil; {
@@ -115,7 +116,7 @@ func (s *secure) open(records []byte) (text []byte, err error) {
 }
 
 // seal encrypts what was sent, in as few records as it fits.
-func (s *secure) seal() {
+func (s *tlsLayer) seal() {
 	if s.handshake != nil {
 		return
 	}
@@ -136,7 +137,7 @@ func (s *secure) seal() {
 }
 
 // Write queues a copy of what crypto/tls has encrypted.
-func (s *secure) Write(records []byte) (int, error) {
+func (s *tlsLayer) Write(records []byte) (int, error) {
 	if s.block == nil {
 		s.block, s.blockUsed = sealBlocks.Get().(*sealBlock), 0
 	}
@@ -150,8 +151,8 @@ func (s *secure) Write(records []byte) (int, error) {
 	return len(records), nil
 }
 
-// recordsSent learns that Conn.out is empty.
-func (s *secure) recordsSent() {
+// recordsSent is called when Conn.out has become empty.
+func (s *tlsLayer) recordsSent() {
 	if s.block != nil {
 		sealBlocks.Put(s.block)
 	}
@@ -159,7 +160,7 @@ func (s *secure) recordsSent() {
 }
 
 // closeWrite ends the output with close_notify, if the handshake got that far.
-func (s *secure) closeWrite() {
+func (s *tlsLayer) closeWrite() {
 	if s.handshake != nil {
 		s.plain = outbox{}
 		s.handshake.abandon()
@@ -171,25 +172,25 @@ func (s *secure) closeWrite() {
 }
 
 // fail closes gracefully, so that the peer gets the alert that says why.
-func (s *secure) fail(err error) {
+func (s *tlsLayer) fail(err error) {
 	if s.failure == nil && s.conn.state == open {
 		s.failure = fmt.Errorf("%w: %w", ErrTLS, err)
 		s.conn.Close(alertLinger)
 	}
 }
 
-// explain returns the error for OnClose. A client that rejects the certificate
-// often resets the connection before its alert has been read.
-func (s *secure) explain(cause error) error {
+// closeCause returns the error for OnClose. A client that rejects the certificate often resets
+// the connection before its alert has been read.
+func (s *tlsLayer) closeCause(cause error) error {
 	if s.failure == nil && s.handshake != nil && cause != nil {
 		return fmt.Errorf("%w: the handshake was broken off: %w", ErrTLS, cause)
 	}
 	return cmp.Or(s.failure, cause)
 }
 
-// moveTo puts crypto/tls on a real socket. Queued records go along, since the
-// peer could decrypt nothing after a gap.
-func (s *secure) moveTo(socket net.Conn) *tls.Conn {
+// moveTo puts crypto/tls on a real socket. Queued records are sent there too, since the peer
+// could not decrypt anything after a missing record.
+func (s *tlsLayer) moveTo(socket net.Conn) *tls.Conn {
 	out := &s.conn.out
 	unsent := out.take(nil, out.size)
 	s.wire.Conn = socket

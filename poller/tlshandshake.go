@@ -11,27 +11,27 @@ import (
 )
 
 const (
-	// handshakeGrace is how long a handshake keeps its place while others wait for one.
+	// handshakeGrace is how long a handshake may run while others are waiting to start.
 	handshakeGrace = 2 * time.Second
-	// maxHandshakeWait is about how long one may wait for a place.
+	// maxHandshakeWait is about how long a handshake may wait to start.
 	maxHandshakeWait = 3 * time.Second
 	// minSteps is how many steps a loop may have under way, however few the workers are.
 	minSteps = 32
 )
 
-// handshake runs crypto/tls's handshake, which cannot stop halfway, as a
-// coroutine. Each arrival of input resumes it as a job, so the workers bound
-// the computing, and none of them ever waits for a peer.
+// handshake runs crypto/tls's handshake, which cannot stop halfway, as a coroutine. Each
+// arrival of input resumes it for one step, which is an offloaded job. So the worker pool
+// limits the CPU that handshakes use, and no worker ever waits for a peer.
 type handshake struct {
-	secure *secure
+	secure *tlsLayer
 
 	// Owned by the loop.
-	begun    bool
-	stepping bool
-	arrived  []byte        // since the last step began
-	place    *list.Element // in one of the lists of the loop's handshakes
-	placedAt time.Duration // when it was admitted
-	ticket   flow.Ticket   // of its wait for a place
+	begun     bool
+	stepping  bool
+	arrived   []byte        // since the last step began
+	entry     *list.Element // in the loop's list of waiting or of running handshakes
+	startedAt time.Duration // when it moved to the running ones
+	ticket    flow.Ticket   // for its wait to start
 
 	// Owned by the step while there is one, like the wire.
 	resume   func() (_ struct{}, unfinished bool)
@@ -40,7 +40,7 @@ type handshake struct {
 	finished bool
 	err      error
 
-	// owner settles who stops the coroutine when a close races with a step.
+	// owner decides who stops the coroutine when a close races with a step.
 	owner atomic.Int32
 }
 
@@ -65,7 +65,8 @@ func (h *handshake) received(p []byte) {
 	h.advance()
 }
 
-// advance takes no place for a peer that has sent nothing.
+// advance runs the next step, or queues the handshake to start. A peer that has sent nothing
+// is not queued.
 func (h *handshake) advance() {
 	c := h.secure.conn
 	switch {
@@ -74,14 +75,14 @@ func (h *handshake) advance() {
 		h.stepping, h.secure.wire.input, h.arrived = true, h.arrived, nil
 		c.loop.handshakes.steps++
 		c.Offload(h.step, h.stepped)
-	case h.place == nil:
+	case h.entry == nil:
 		var admitted bool
 		if h.ticket, admitted = c.loop.handshakes.admission.Enter(); !admitted {
 			c.fail(ErrOverload)
 			return
 		}
 		c.Pause()
-		h.place = c.loop.handshakes.waiting.PushBack(h)
+		h.entry = c.loop.handshakes.waiting.PushBack(h)
 		c.loop.admitHandshakes()
 	}
 }
@@ -153,13 +154,13 @@ func (h *handshake) abandon() {
 }
 
 func (h *handshake) leave() {
-	if h.place == nil {
+	if h.entry == nil {
 		return
 	}
 	l := h.secure.conn.loop
-	l.handshakes.waiting.Remove(h.place) // a list ignores an element of another
-	l.handshakes.running.Remove(h.place)
-	if h.place = nil; l.handshakes.waiting.Len() > 0 {
+	l.handshakes.waiting.Remove(h.entry) // a list ignores an element of another
+	l.handshakes.running.Remove(h.entry)
+	if h.entry = nil; l.handshakes.waiting.Len() > 0 {
 		l.Post(l.admitHandshakes)
 	}
 }
@@ -167,13 +168,14 @@ func (h *handshake) leave() {
 // handshakes are those of one loop, oldest first.
 type handshakes struct {
 	running, waiting list.List      // of *handshake
-	reviewing        bool           // admitHandshakes will be called again
+	retryScheduled   bool           // admitHandshakes will be called again
 	steps            int            // that are running, or waiting for a worker
-	admission        flow.Admission // to waiting
+	admission        flow.Admission // decides who may join waiting
 }
 
-// admitHandshakes fills free places, and frees those of peers that dawdle.
-// Otherwise a few stalled handshakes would keep everyone else out.
+// admitHandshakes starts waiting handshakes. At Options.MaxHandshakes, it makes room by
+// resetting those that have run for longer than handshakeGrace. Otherwise a few stalled
+// handshakes would keep everyone else out.
 //
 // It starts none while the workers have enough to do. In their queue, new
 // handshakes would delay those that are half done, and all other jobs.
@@ -182,27 +184,27 @@ func (l *Loop) admitHandshakes() {
 	for hs.waiting.Len() > 0 && hs.steps < max(minSteps, 2*l.server.opts.Workers) {
 		if hs.running.Len() >= l.server.opts.MaxHandshakes {
 			oldest := hs.running.Front().Value.(*handshake)
-			if l.now-oldest.placedAt < handshakeGrace {
-				l.reviewHandshakes(oldest.placedAt + handshakeGrace - l.now)
+			if l.now-oldest.startedAt < handshakeGrace {
+				l.admitHandshakesAfter(oldest.startedAt + handshakeGrace - l.now)
 				return
 			}
 			oldest.secure.conn.fail(ErrOverload)
 		}
 		h := hs.waiting.Remove(hs.waiting.Front()).(*handshake)
-		h.place, h.placedAt = hs.running.PushBack(h), l.now
+		h.entry, h.startedAt = hs.running.PushBack(h), l.now
 		hs.admission.Serve(h.ticket)
 		h.start()
 	}
 }
 
-func (l *Loop) reviewHandshakes(after time.Duration) {
-	if l.handshakes.reviewing {
+func (l *Loop) admitHandshakesAfter(after time.Duration) {
+	if l.handshakes.retryScheduled {
 		return
 	}
-	l.handshakes.reviewing = true
+	l.handshakes.retryScheduled = true
 	time.AfterFunc(after, func() {
 		l.Post(func() {
-			l.handshakes.reviewing = false
+			l.handshakes.retryScheduled = false
 			l.admitHandshakes()
 		})
 	})

@@ -101,7 +101,7 @@ func TestAPanicInAHandshakeClosesOnlyItsConnection(t *testing.T) {
 
 func TestHandshakesPastTheLimitWaitTheirTurn(t *testing.T) {
 	eachTLSRig(t, poller.Options{MaxHandshakes: 2}, func(t *testing.T, r tlsRig) {
-		r.connectTLS(nil) // a silent peer takes no place
+		r.connectTLS(nil) // a silent peer does not count as a running handshake
 		began := time.Now()
 		first, _ := r.stallHandshake(nil)
 		r.stallHandshake(nil)

@@ -9,8 +9,8 @@ import (
 
 const recordHeaderSize = 5
 
-// wire is the connection as crypto/tls sees it: memory, on which nothing waits
-// for the network. It belongs to whoever may use the tls.Conn.
+// wire is the connection as crypto/tls sees it. It reads and writes memory, so it never waits
+// for the network. It belongs to whichever goroutine may use the tls.Conn.
 type wire struct {
 	net.Conn // noSocket until the connection is detached
 
@@ -66,7 +66,7 @@ func (w *wire) Write(p []byte) (int, error) {
 	return w.Conn.Write(p)
 }
 
-// errNoInput is temporary, the one kind of error after which crypto/tls reads on.
+// errNoInput is a temporary error, the only kind after which crypto/tls can read again.
 var errNoInput net.Error = noInput{}
 
 type noInput struct{}

@@ -31,7 +31,7 @@ const (
 	opCancel  = 14
 	opSend    = 26
 	opRecv    = 27
-	opSendZC  = 47 // unused, but as old as multishot receive, which cannot be probed
+	opSendZC  = 47 // never submitted: probing for it detects multishot receive, which came in the same kernel
 
 	sqeBufferSelect = 1 << 5
 	acceptMultishot = 1 << 0

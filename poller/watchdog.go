@@ -25,7 +25,7 @@ func (l *Loop) Load() Load {
 	m, now := &l.meter, l.server.clock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	load := Load{Connections: int(l.population.Load()), Busy: m.share, BusyTotal: m.busy(now), Lag: m.lag}
+	load := Load{Connections: int(l.connCount.Load()), Busy: m.share, BusyTotal: m.busy(now), Lag: m.lag}
 	if m.probedAt != 0 {
 		load.Lag = max(m.lag, now-m.probedAt)
 	}
@@ -110,7 +110,7 @@ func (l *Loop) inspect() {
 	m.reported = m.reported || stuck
 	m.mu.Unlock()
 	if stuck {
-		l.server.opts.Logger.Error("loop is stuck", "loop", l.index, "for", waited, "connections", l.population.Load())
+		l.server.opts.Logger.Error("loop is stuck", "loop", l.index, "for", waited, "connections", l.connCount.Load())
 	}
 }
 

@@ -45,7 +45,7 @@ func (s site) add(urlPath string, content []byte) {
 	s[urlPath] = file{
 		content:     content,
 		contentType: contentTypes[cmp.Or(path.Ext(urlPath), ".html")],
-		// Weak, because it stands for the compressed form too.
+		// The ETag is weak, because the compressed form has the same one.
 		etag: fmt.Sprintf(`W/"%x"`, sum[:12]),
 	}
 }

@@ -78,8 +78,8 @@ func (c *Conn) SendFrames(frames []byte) {
 	c.queue(frames)
 }
 
-// queue only holds the limit against a peer that is behind. Bytes that have
-// not been offered to the kernel yet say nothing about it.
+// queue enforces MaxQueue only when the socket has refused output. Bytes that have not been
+// offered to the kernel yet do not show that the peer is slow.
 func (c *Conn) queue(frames []byte) {
 	switch t := c.transport; {
 	case c.state != open:
@@ -126,8 +126,8 @@ func (c *Conn) reportClose() {
 
 func (c *Conn) now() time.Duration { return c.transport.Loop().Now() }
 
-// events is a Conn as its transport sees it, which keeps these methods out of
-// Conn's own.
+// events is the poller.Handler of a Conn. It is a separate type to keep these methods out of
+// Conn's exported API.
 type events Conn
 
 func (e *events) OnData(p []byte) (consumed int) {

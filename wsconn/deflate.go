@@ -46,10 +46,10 @@ func agreeToDeflate(header []byte) string {
 	for _, offer := range offers {
 		var wanted wsflate.Parameters
 		switch {
-		case !is(offer.Name, wsflate.ExtensionName) || wanted.Parse(offer) != nil:
+		case !equalFold(offer.Name, wsflate.ExtensionName) || wanted.Parse(offer) != nil:
 		case !wanted.ServerMaxWindowBits.Defined():
 			return agreement
-		case wanted.ServerMaxWindowBits == 15: // a smaller window would need frames of its own
+		case wanted.ServerMaxWindowBits == 15: // a smaller window would keep this peer from sharing frames with the others
 			return agreement + "; server_max_window_bits=15"
 		}
 	}

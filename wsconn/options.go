@@ -128,5 +128,5 @@ func durationOr(d, fallback time.Duration) time.Duration {
 	if d <= 0 {
 		return fallback
 	}
-	return min(d, century)
+	return min(d, maxDuration)
 }

@@ -75,7 +75,7 @@ func (ps *parser) next(p []byte, s *settings, compresses bool) (u unit, consumed
 	return u, size + consumed, bad
 }
 
-// check judges a frame by its header, before any of its payload is kept.
+// check validates a frame's header, before any of its payload is kept.
 func (ps *parser) check(h ws.Header, s *settings, compressed bool) *violation {
 	state, kept := ws.StateServerSide, 0
 	if ps.partial != nil {

@@ -28,7 +28,7 @@ func (r Request) Target() string { return string(r.target) }
 func (r Request) Header(name string) string {
 	var values []string
 	for key, value := range r.fields() {
-		if is(key, name) {
+		if equalFold(key, name) {
 			values = append(values, string(value))
 		}
 	}
@@ -118,7 +118,7 @@ func (r Request) fields() iter.Seq2[[]byte, []byte] {
 // path allows for a target that is an absolute URI (RFC 6455, section 4.2.1).
 func (r Request) path() []byte {
 	path, _, _ := bytes.Cut(r.target, []byte("?"))
-	if scheme, rest, found := bytes.Cut(path, []byte("://")); found && (is(scheme, "http") || is(scheme, "https")) {
+	if scheme, rest, found := bytes.Cut(path, []byte("://")); found && (equalFold(scheme, "http") || equalFold(scheme, "https")) {
 		if slash := bytes.IndexByte(rest, '/'); slash >= 0 {
 			return rest[slash:]
 		}
@@ -139,16 +139,16 @@ func isToken(text []byte) bool {
 	return len(text) > 0 && !slices.ContainsFunc(text, func(b byte) bool { return !httphead.OctetTypes[b].IsToken() })
 }
 
-// is compares ignoring case. Equal lengths keep out the Kelvin sign and the
+// equalFold compares ignoring case. Equal lengths keep out the Kelvin sign and the
 // long s, which Unicode folds to ASCII letters.
-func is(text []byte, ascii string) bool {
+func equalFold(text []byte, ascii string) bool {
 	return len(text) == len(ascii) && bytes.EqualFold(text, []byte(ascii))
 }
 
-// listed reports whether a comma-separated list holds token, in any case.
-func listed(list []byte, token string) bool {
+// hasToken reports whether a comma-separated list holds token, in any case.
+func hasToken(list []byte, token string) bool {
 	for item := range bytes.SplitSeq(list, []byte(",")) {
-		if is(trimBlanks(item), token) {
+		if equalFold(trimBlanks(item), token) {
 			return true
 		}
 	}

@@ -57,7 +57,7 @@ func FuzzHandshake(f *testing.F) {
 		}
 
 		o := readOffer(r, s)
-		if status, _ := o.judge(r, s); status != 0 {
+		if status, _ := o.validate(r, s); status != 0 {
 			return
 		}
 		if response, err := o.respond(); err != nil || !bytes.HasPrefix(response, []byte("HTTP/1.1 101 ")) {

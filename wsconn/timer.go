@@ -7,20 +7,20 @@ import (
 	"github.com/gobwas/ws"
 )
 
-// The transport has one timer. It is set for the earliest of the handler's
-// alarm, a partial message's deadline, the next beat, and the next ping or its
-// answer. Traffic only moves the last two later, so it never touches the timer:
-// that fires early, finds nothing due, and is set again.
+// The transport has one timer. It is set for the earliest of the handler's timer, a partial
+// message's deadline, the next beat, and the next ping or its answer. Traffic can only
+// postpone the last two, so it never has to touch the timer. The timer then fires early, finds
+// nothing due, and is set again.
 
-// century caps every duration, so that no deadline overflows.
-const century = 100 * 365 * 24 * time.Hour
+// maxDuration caps every duration, so that no deadline overflows.
+const maxDuration = 100 * 365 * 24 * time.Hour
 
 var pingFrame = appendFrame(nil, ws.OpPing, nil)
 
 // SetTimer has the handler's OnTimer called once, after d. It replaces the
 // previous setting.
 func (c *Conn) SetTimer(d time.Duration) {
-	c.alarm = c.now() + min(max(d, 1), century)
+	c.alarm = c.now() + min(max(d, 1), maxDuration)
 	c.armTimer()
 }
 

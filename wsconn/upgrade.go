@@ -13,9 +13,9 @@ import (
 	"github.com/gobwas/ws"
 )
 
-// offer is what a request says about upgrading. gobwas/ws alone would accept
-// repeated and undecodable keys, refuse token lists that span lines, and never
-// look at the origin, so it is only shown a request that has been read here.
+// offer is what a request says about upgrading. gobwas/ws alone would accept repeated and
+// undecodable keys, refuse token lists that span lines, and never look at the origin. So it is
+// only given requests that have been checked here.
 type offer struct {
 	upgrade, connection        bool
 	host, key, version, origin []byte
@@ -37,25 +37,25 @@ func readOffer(r Request, s *settings) (o offer) {
 		switch {
 		case !isToken(name) || bytes.IndexByte(value, '\r') >= 0 || bytes.IndexByte(value, 0) >= 0:
 			o.malformed = "a header line is malformed"
-		case is(name, "Upgrade"):
-			o.upgrade = o.upgrade || listed(value, "websocket")
-		case is(name, "Connection"):
-			o.connection = o.connection || listed(value, "upgrade")
-		case is(name, "Host"):
+		case equalFold(name, "Upgrade"):
+			o.upgrade = o.upgrade || hasToken(value, "websocket")
+		case equalFold(name, "Connection"):
+			o.connection = o.connection || hasToken(value, "upgrade")
+		case equalFold(name, "Host"):
 			once(&o.host, name, value)
-		case is(name, "Origin"):
+		case equalFold(name, "Origin"):
 			once(&o.origin, name, value)
-		case is(name, "Sec-WebSocket-Key"):
+		case equalFold(name, "Sec-WebSocket-Key"):
 			once(&o.key, name, value)
-		case is(name, "Sec-WebSocket-Version"):
+		case equalFold(name, "Sec-WebSocket-Version"):
 			once(&o.version, name, value)
-		case is(name, "Sec-WebSocket-Protocol") && o.protocol == "":
+		case equalFold(name, "Sec-WebSocket-Protocol") && o.protocol == "":
 			o.protocol = firstSupported(value, s.Subprotocols)
-		case is(name, "Sec-WebSocket-Extensions") && s.Compression && o.extension == "":
+		case equalFold(name, "Sec-WebSocket-Extensions") && s.Compression && o.extension == "":
 			o.extension = agreeToDeflate(value)
-		case is(name, "User-Agent"):
+		case equalFold(name, "User-Agent"):
 			userAgent = value
-		case is(name, "Transfer-Encoding"), is(name, "Content-Length") && string(value) != "0":
+		case equalFold(name, "Transfer-Encoding"), equalFold(name, "Content-Length") && string(value) != "0":
 			o.malformed = "an upgrade request cannot have a body"
 		}
 	}
@@ -75,8 +75,8 @@ func firstSupported(offered []byte, supported []string) string {
 	return ""
 }
 
-// judge applies RFC 6455, section 4.2.1. Status zero accepts.
-func (o *offer) judge(r Request, s *settings) (status int, cause string) {
+// validate applies RFC 6455, section 4.2.1. A status of zero accepts the request.
+func (o *offer) validate(r Request, s *settings) (status int, cause string) {
 	var nonce [18]byte
 	switch {
 	case s.Path != "" && string(r.path()) != s.Path:
@@ -124,7 +124,7 @@ func (e *exchange) Write(p []byte) (int, error) { return e.response.Write(p) }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
-// respond returns the HTTP response to an offer that judge accepted.
+// respond returns the HTTP response to an offer that validate accepted.
 func (o *offer) respond() ([]byte, error) {
 	e := exchanges.Get().(*exchange)
 	defer exchanges.Put(e)
@@ -162,7 +162,7 @@ func refusal(status int, cause string) []byte {
 // handshake consumes the request once all of it is in p.
 func (c *Conn) handshake(p []byte) (consumed int) {
 	if c.settings.TLS != nil && !c.secured {
-		c.secure(p)
+		c.startTLS(p)
 		return 0
 	}
 	r, size, err := parseRequest(p, int(c.headSeen))
@@ -178,7 +178,7 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 	}
 	s := c.settings
 	o := readOffer(r, s)
-	if status, cause := o.judge(r, s); status != 0 {
+	if status, cause := o.validate(r, s); status != 0 {
 		if s.Fallback != nil && (status == http.StatusNotFound || !o.upgrade) {
 			c.state = closed
 			c.transport.Detach(s.Fallback)
@@ -203,9 +203,9 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 	return size
 }
 
-// secure waits for the first bytes, so that a silent peer costs no TLS state,
-// and one that speaks plain HTTP gets an answer that it can read.
-func (c *Conn) secure(first []byte) {
+// startTLS is called only when the first bytes arrive, so that a silent peer costs no TLS
+// state, and one that speaks plain HTTP gets an answer that it can read.
+func (c *Conn) startTLS(first []byte) {
 	if isToken(first[:1]) {
 		c.refuseAs("tls", refusal(http.StatusBadRequest, "this port speaks TLS: use wss:// or https://"))
 		return
@@ -214,7 +214,8 @@ func (c *Conn) secure(first []byte) {
 	c.transport.StartTLS(c.settings.TLS)
 }
 
-// refusalCauses gives Options.OnRefusal's word for a status, unless it is malformed.
+// refusalCauses maps a status to its cause for Options.OnRefusal. Any other status is
+// "malformed".
 var refusalCauses = map[int]string{
 	http.StatusRequestTimeout:              "timeout",
 	http.StatusRequestHeaderFieldsTooLarge: "too_large",

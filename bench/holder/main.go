@@ -34,7 +34,7 @@ func main() {
 		}
 		fmt.Println(time.Now().UnixNano())
 	}
-	client.Seat(load.Crowd{Conns: *conns, Rooms: 1, Members: *conns, FirstUser: *first})
+	client.Plan(load.Crowd{Conns: *conns, Rooms: 1, Members: *conns, FirstUser: *first})
 	announce(client.Connect(true))
 	for range *broadcasts {
 		client.Expect(*payload)

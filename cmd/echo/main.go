@@ -61,7 +61,7 @@ func (cmd *command) Run() error {
 		TLS:            secure,
 		Compression:    cmd.Compression,
 		MaxMessage:     maxMessage,
-		MaxQueue:       pauseAbove + 2*maxMessage, // out of reach: the pause is the limit
+		MaxQueue:       pauseAbove + 2*maxMessage, // never reached, because reading pauses first
 		MessageTimeout: 5 * time.Minute,
 	}))
 	if err == nil {

@@ -62,14 +62,14 @@ func (c *checkCommand) Run(sources *config.Sources) error {
 	return nil
 }
 
-// stamp is the version of a release archive, set by the linker.
-var stamp string
+// releaseVersion is the version of a release archive, set by the linker.
+var releaseVersion string
 
 func version() string {
-	if info, known := debug.ReadBuildInfo(); stamp == "" && known {
+	if info, known := debug.ReadBuildInfo(); releaseVersion == "" && known {
 		return info.Main.Version
 	}
-	return stamp
+	return releaseVersion
 }
 
 type versionCommand struct{}

@@ -17,7 +17,7 @@ type tokenCommand struct {
 	Info  string          `placeholder:"JSON" help:"Details of the user that other members see in presence."`
 	TTL   config.Duration `default:"1h" help:"How long the token is valid."`
 
-	Config  string         `group:"Signing" type:"place" placeholder:"FILE" help:"The gateway's TOML file, to take the settings below from."`
+	Config  string         `group:"Signing" type:"homepath" placeholder:"FILE" help:"The gateway's TOML file, to take the settings below from."`
 	Signing config.Signing `group:"Signing" embed:""`
 }
 

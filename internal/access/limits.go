@@ -15,7 +15,8 @@ type Quota[K comparable] struct {
 	held map[K]int
 }
 
-// Take reports whether there was a place, which must then be released.
+// Take counts one more connection for key, and reports false if the limit does not allow it.
+// After true, the caller must call Release.
 func (q *Quota[K]) Take(key K) bool {
 	if q.Limit == 0 {
 		return true
@@ -32,7 +33,7 @@ func (q *Quota[K]) Take(key K) bool {
 	return true
 }
 
-// Release gives a place back.
+// Release undoes one Take.
 func (q *Quota[K]) Release(key K) {
 	if q.Limit == 0 {
 		return
@@ -44,20 +45,20 @@ func (q *Quota[K]) Release(key K) {
 	}
 }
 
-// Site returns the key under which an address is counted. One IPv6 subscriber
-// has a whole /64 to choose from.
-func Site(address netip.Addr) netip.Prefix {
+// AddressKey returns the key under which an address is counted. For IPv6 that is its /64,
+// because one subscriber has a whole /64 to choose from.
+func AddressKey(address netip.Addr) netip.Prefix {
 	site, _ := address.Prefix(min(address.BitLen(), 64))
 	return site
 }
 
-// Allowance is a token bucket in one word: the time at which it will be full
-// again. Its zero value is full, and it has one owner.
-type Allowance time.Duration
+// TokenBucket is a rate limiter that fits in one word: the time at which it will be full
+// again. Its zero value is full. Only one goroutine may use it.
+type TokenBucket time.Duration
 
 // Spend takes one request from a bucket that gains perSecond and holds twice
 // that. If it is empty, it returns how long to wait. A rate of zero has no limit.
-func (a *Allowance) Spend(now time.Duration, perSecond int) (wait time.Duration) {
+func (a *TokenBucket) Spend(now time.Duration, perSecond int) (wait time.Duration) {
 	if perSecond == 0 {
 		return 0
 	}
@@ -66,6 +67,6 @@ func (a *Allowance) Spend(now time.Duration, perSecond int) (wait time.Duration)
 	if wait = fullAt - now - 2*time.Duration(perSecond)*cost; wait > 0 {
 		return wait
 	}
-	*a = Allowance(fullAt)
+	*a = TokenBucket(fullAt)
 	return 0
 }

@@ -22,15 +22,16 @@ func (n *Network) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
-// Proxies are the peers whose X-Forwarded-For is believed.
+// Proxies are the peers whose X-Forwarded-For header is trusted.
 type Proxies []Network
 
 func (ps Proxies) trust(address netip.Addr) bool {
 	return slices.ContainsFunc(ps, func(n Network) bool { return n.prefix.Contains(address) })
 }
 
-// Client returns the nearest address that is not a trusted proxy's. Each proxy
-// appends its own peer, so whatever lies further left is the client's own claim.
+// Client returns the last address in the chain that is not a trusted proxy's. Each proxy
+// appends the address of its own peer, so anything further left could have been forged by the
+// client.
 func (ps Proxies) Client(peer netip.Addr, forwardedFor string) netip.Addr {
 	for _, hop := range slices.Backward(strings.Split(forwardedFor, ",")) {
 		address, readable := parseHop(strings.TrimSpace(hop))

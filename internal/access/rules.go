@@ -21,7 +21,7 @@ const (
 	Write Action = "write"
 )
 
-// Audience is who a rule lets in without a grant.
+// Audience is who a rule allows, in addition to users whose token grants the room.
 type Audience string
 
 // The audiences. The empty one is Granted.
@@ -65,7 +65,7 @@ func (r Rule) admits(a Audience) bool { return r.Read == a || r.Write == a }
 // Rules are a gateway's rules, of which the first to match a room counts.
 type Rules struct {
 	List []Rule
-	// Open lets everybody do everything, for trials.
+	// Open lets everybody do everything, for --dev.
 	Open bool
 }
 
@@ -86,18 +86,18 @@ func (rs Rules) Covering(p names.Pattern) int {
 	})
 }
 
-// Policy says how a room is kept.
+// Policy says whether a room has history and presence.
 func (rs Rules) Policy(room string) event.Policy {
 	r, _ := rs.find(room)
 	return event.Policy{History: r.History, Presence: r.Presence}
 }
 
-// Name reports whether some rule names an audience.
-func (rs Rules) Name(a Audience) bool {
+// UsesAudience reports whether some rule has an audience.
+func (rs Rules) UsesAudience(a Audience) bool {
 	return slices.ContainsFunc(rs.List, func(r Rule) bool { return r.admits(a) })
 }
 
-// Verdict answers [Rules.Judge].
+// Verdict is the result of [Rules.Decide].
 type Verdict uint8
 
 // The verdicts.
@@ -108,8 +108,8 @@ const (
 	AskBackend
 )
 
-// Judge decides on a user with some grants, which may be nil.
-func (rs Rules) Judge(user string, grants *auth.Grants, action Action, room string) Verdict {
+// Decide says whether a user may do something in a room. grants may be nil.
+func (rs Rules) Decide(user string, grants *auth.Grants, action Action, room string) Verdict {
 	if rs.Open || granted(grants, action, room) {
 		return Allow
 	}

@@ -27,19 +27,20 @@ type signingKey struct {
 	public     jwt.VerificationKey
 }
 
-// suits takes what a token's header says. An id that either side lacks rules out nothing.
-func (k signingKey) suits(id, algorithm string) bool {
+// matches reports whether the key fits the id and algorithm in a token's header. If either
+// side has no id, the ids are not compared.
+func (k signingKey) matches(id, algorithm string) bool {
 	return (id == "" || k.id == "" || id == k.id) && (len(k.algorithms) == 0 || slices.Contains(k.algorithms, algorithm))
 }
 
-// notAKeySet says what --jwks-url serves instead of one. It quotes nothing of
-// the answer, so it is fit to show to a client.
+// notAKeySet is an error that says what --jwks-url serves instead of a key set. It quotes
+// nothing of the answer, so it is safe to show to a client.
 type notAKeySet string
 
 func (e notAKeySet) Error() string { return "--jwks-url serves " + string(e) }
 
-// parseKeySet returns a set's signing keys, and what is wrong with those that it
-// had to leave out: a bad key spoils no other (RFC 7517, section 5).
+// parseKeySet returns a set's signing keys, and what is wrong with those that it had to leave
+// out. One bad key does not invalidate the others (RFC 7517, section 5).
 func parseKeySet(text []byte) (keys []signingKey, faults []string, err error) {
 	if len(text) > maxKeySet {
 		return nil, nil, notAKeySet("more than the 1 MiB that a key set may have")

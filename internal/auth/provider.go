@@ -76,7 +76,7 @@ func (p *provider) run(ctx context.Context) {
 	}
 }
 
-// forClients keeps the provider's address and the network's details from them.
+// forClients returns an error that hides the provider's address and the network's details.
 func forClients(cause error) error {
 	if _, wrongAnswer := errors.AsType[notAKeySet](cause); cause == nil || wrongAnswer {
 		return cause
@@ -121,7 +121,7 @@ func (p *provider) fetch(ctx context.Context) ([]byte, error) {
 
 func (p *provider) find(id, algorithm string) (found []jwt.VerificationKey) {
 	for _, key := range *p.keys.Load() {
-		if key.suits(id, algorithm) {
+		if key.matches(id, algorithm) {
 			found = append(found, key.public)
 		}
 	}

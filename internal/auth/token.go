@@ -1,5 +1,5 @@
-// Package auth makes and checks tokens. Checking only computes, so it suits a
-// worker; the one goroutine here fetches an identity provider's keys.
+// Package auth makes and checks tokens. Checking does no I/O, so it can run on a worker. The
+// package's one goroutine fetches an identity provider's keys.
 package auth
 
 import (
@@ -29,7 +29,7 @@ type Token struct {
 	Grants            Grants
 }
 
-// Grants are the rooms that a token opens, whatever their rules.
+// Grants are the rooms that a token may use, whatever their rules say.
 type Grants struct {
 	Read  []names.Pattern `json:"read,omitempty"`
 	Write []names.Pattern `json:"write,omitempty"`

@@ -15,7 +15,7 @@ import (
 // client whose token has expired just fetches another.
 const leeway = 30 * time.Second
 
-// Errors of [Verifier.Verify] that call for more than a refusal.
+// Errors of [Verifier.Verify] that the caller has to treat specially.
 var (
 	// ErrExpired is only given for a token that is otherwise good.
 	ErrExpired = errors.New("the token has expired")
@@ -58,9 +58,9 @@ func (v *Verifier) Close() {
 	}
 }
 
-// Refresh follows [ErrUnknownKey]. It calls done, from another goroutine, after
-// a fetch of the provider's keys that began later than this call. The error
-// says why that fetch failed, and is fit to show to the client.
+// Refresh is for after [ErrUnknownKey]. It calls done, from another goroutine, after a fetch
+// of the provider's keys that began later than this call. The error says why that fetch
+// failed, and is safe to show to the client.
 func (v *Verifier) Refresh(done func(error)) { v.provider.requests.Put(done) }
 
 // Verify never waits for the network. Its errors are fit to show to the client.
@@ -94,8 +94,8 @@ func (v *Verifier) Verify(text string) (Token, error) {
 	return t, nil
 }
 
-// checkClaims leaves expiry for last, so that a client is not sent to fetch a
-// new token that would be refused for good.
+// checkClaims checks expiry last, so that a client is not told to fetch a new token when that
+// one would be refused too.
 func (v *Verifier) checkClaims(c *claims) error {
 	checks := []jwt.ParserOption{jwt.WithLeeway(leeway), jwt.WithIssuedAt(), jwt.WithIssuer(v.opts.Issuer)}
 	if v.opts.checksAudience() {

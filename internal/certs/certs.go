@@ -1,5 +1,5 @@
-// Package certs reads PEM files, and keeps a TLS certificate equal to its files.
-// One goroutine for each pair watches them, so that no handshake waits for a disk.
+// Package certs reads PEM files, and reloads a TLS certificate when its files change. One
+// goroutine for each certificate watches them, so that no handshake waits for a disk.
 package certs
 
 import (

@@ -30,7 +30,8 @@ func DecodePEM(raw []byte) (blocks []*pem.Block, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// Comments go first, or only the start of a key on one line would be one.
+	// Remove comments first. Once \n has been expanded, the # before a key on one line would cover
+	// only the key's first line.
 	text = commentLine.ReplaceAllString(strings.Map(plainSpace, strings.ReplaceAll(text, "\r\n", "\n")), "")
 	text = escapedLineEnd.ReplaceAllString(text, "\n")
 	fault := func(cause string) error { return fmt.Errorf("PEM block %d %s", len(blocks)+1, cause) }
@@ -42,7 +43,7 @@ func DecodePEM(raw []byte) (blocks []*pem.Block, err error) {
 		case boundary.MatchString(before) || boundary.MatchString(body) || kind != endKind:
 			return nil, fault(unpaired)
 		case strings.Trim(before[strings.LastIndex(before, "\n")+1:], ` "',`) != "":
-			// That may be somebody's way to retire a key, which must not come back.
+			// Somebody may have disabled the key this way, so it must not be accepted.
 			return nil, fault("has text before -----BEGIN on the same line; remove that text, or the block")
 		case block == nil || len(block.Bytes) == 0:
 			return nil, fault("is damaged: what is between its BEGIN and END lines is not base64")
@@ -58,7 +59,8 @@ func DecodePEM(raw []byte) (blocks []*pem.Block, err error) {
 	return blocks, nil
 }
 
-// plainSpace also covers a byte order mark, which joining two files leaves in the middle.
+// plainSpace normalizes white space. It also handles a byte order mark, which joining two
+// files leaves in the middle.
 func plainSpace(r rune) rune {
 	switch {
 	case r == '\n' || r == '\r':

@@ -92,7 +92,7 @@ func (s *Sources) keyPair(prefix, certFile, keyFile string) {
 	}
 }
 
-// httpURL never shows the address, which may hold a password.
+// httpURL checks a URL. Its errors never show the URL, which may hold a password.
 func (s *Sources) httpURL(flag string, address *string) {
 	if *address = strings.TrimSpace(*address); *address == "" {
 		return
@@ -120,7 +120,7 @@ func (s *Signing) Options() auth.Options {
 }
 
 func (s *Settings) completeTokens(from *Sources) {
-	_ = s.Signing.Complete(from) // from keeps it
+	_ = s.Signing.Complete(from) // from records the error
 	if from.httpURL("jwks-url", &s.JWKSURL); s.JWKSURL != "" && s.Signing.JWTAudience == "" {
 		from.refuse("jwks-url", "it needs --jwt-audience (* for any), or the provider's tokens for other applications would pass")
 	}
@@ -135,12 +135,12 @@ func (s *Settings) completeTokens(from *Sources) {
 	}
 }
 
-// completeKeys comes last, and names all that is missing at once.
+// completeKeys runs last, and names all the missing keys in one error.
 func (s *Settings) completeKeys(from *Sources) {
 	if s.AdminKeyFile != "" {
 		s.AdminKey = append(s.AdminKey, strings.Split(from.readSecret("admin-key-file", s.AdminKeyFile), "\n")...)
 	}
-	s.AdminKey = tidy(s.AdminKey)
+	s.AdminKey = trimItems(s.AdminKey)
 	for _, key := range s.AdminKey {
 		if strings.ContainsFunc(key, unicode.IsControl) {
 			from.refuse("admin-key", "a key cannot hold a control character")
@@ -148,7 +148,7 @@ func (s *Settings) completeKeys(from *Sources) {
 			s.warn("an admin key has only %d characters, and could be guessed", len(key))
 		}
 	}
-	if s.MadeUpKey = s.Dev && len(s.AdminKey) == 0; s.MadeUpKey {
+	if s.GeneratedKey = s.Dev && len(s.AdminKey) == 0; s.GeneratedKey {
 		s.AdminKey = []string{strings.ToLower(rand.Text())}
 	}
 	var missing []string
@@ -163,8 +163,8 @@ func (s *Settings) completeKeys(from *Sources) {
 	}
 }
 
-// tidy trims the items of a list, and drops those that are empty.
-func tidy(items []string) []string {
+// trimItems trims the items of a list, and drops those that are empty.
+func trimItems(items []string) []string {
 	for i := range items {
 		items[i] = strings.TrimSpace(items[i])
 	}
@@ -179,7 +179,7 @@ var (
 func (s *Settings) completeCluster(from *Sources) {
 	from.secret("cluster-secret", &s.ClusterSecret, s.ClusterSecretFile)
 	from.secret("nats-url", &s.NATSURL, s.NATSURLFile)
-	s.ClusterPeers = tidy(s.ClusterPeers)
+	s.ClusterPeers = trimItems(s.ClusterPeers)
 	for i := range s.ClusterPeers {
 		from.address("cluster-peers", &s.ClusterPeers[i])
 	}
@@ -225,7 +225,8 @@ func (s *Settings) completeCluster(from *Sources) {
 	}
 }
 
-// checkCredentials reads the file as the NATS client will, which leaves the JWT to the server.
+// checkCredentials parses the file as the NATS client will. Only the server can validate the
+// JWT.
 func checkCredentials(path string) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -241,7 +242,7 @@ func (s *Settings) completeBackend(from *Sources) {
 	from.secret("hook-secret", &s.HookSecret, s.HookSecretFile)
 	from.httpURL("auth-hook-url", &s.AuthHookURL)
 	from.httpURL("webhook-url", &s.WebhookURL)
-	if s.WebhookEvents = tidy(s.WebhookEvents); len(s.WebhookEvents) == 0 {
+	if s.WebhookEvents = trimItems(s.WebhookEvents); len(s.WebhookEvents) == 0 {
 		s.WebhookEvents = hooks.EventTypes()
 	}
 	for i, given := range s.WebhookEvents {
@@ -249,7 +250,7 @@ func (s *Settings) completeBackend(from *Sources) {
 			from.refuse("webhook-events", "%q is not one of %s", given, strings.Join(hooks.EventTypes(), ", "))
 		}
 	}
-	if s.AuthHookURL == "" && !s.Dev && s.Rules.Name(access.Backend) {
+	if s.AuthHookURL == "" && !s.Dev && s.Rules.UsesAudience(access.Backend) {
 		from.refuse("auth-hook-url", `it is needed, because a rule in %s says "backend"`, from.file.path)
 	}
 	if err := hooks.CheckSecret(s.HookSecret); err != nil && s.AuthHookURL+s.WebhookURL != "" {

@@ -48,7 +48,7 @@ func TestDefaults(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if s = mustLoad(t, "--dev"); s.Listen != "127.0.0.1:8080" || !*s.ChatPage || !s.MadeUpKey || len(s.Warnings) > 0 {
+	if s = mustLoad(t, "--dev"); s.Listen != "127.0.0.1:8080" || !*s.ChatPage || !s.GeneratedKey || len(s.Warnings) > 0 {
 		t.Errorf("with --dev: %+v", s)
 	}
 	if s = mustLoad(t, "--dev", "--no-chat-page", "--listen=:9"); *s.ChatPage || len(s.Warnings) != 1 {

@@ -74,10 +74,11 @@ func (f *file) parse(text string, flags map[string]*kong.Flag) (err error) {
 	return nil
 }
 
-// bareValue is a line whose value is neither in quotes nor a list.
+// bareValue matches a line whose value is neither in quotes nor a list.
 var bareValue = regexp.MustCompile(`^\s*([\w-]+)\s*=\s*[^\s"'\[{]`)
 
-// oddSpace is a space that comes of copying from a web page, before any string or comment.
+// oddSpace matches a Unicode space, as copied from a web page, that comes before any string or
+// comment on its line.
 var oddSpace = regexp.MustCompile(`^[^"'#]*?([^\P{Zs} ]|\x{200B})`)
 
 // syntaxError withholds the parser's message where it might quote a secret.

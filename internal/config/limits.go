@@ -43,8 +43,8 @@ func (s *Settings) completeLimits(from *Sources) {
 	s.shareDescriptors(from)
 }
 
-// shareDescriptors keeps some for the store and the admin port, and a few
-// sockets for telling those past --max-connections why they are refused.
+// shareDescriptors reserves file descriptors for the store and the admin port, and a few
+// sockets for telling clients over --max-connections why they are refused.
 func (s *Settings) shareDescriptors(from *Sources) {
 	var limit syscall.Rlimit // Go has raised it as far as it may
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {

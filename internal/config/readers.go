@@ -10,14 +10,14 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// Readers replaces those of kong's readers that surprise people: it takes 010
-// for eight, and knows no level "warning". The tag type:"place" marks a path
-// that may start with ~/, which no shell expands in a file or after an =.
+// Readers replaces those of kong's readers that surprise people: kong reads 010 as eight, and
+// does not know the level "warning". The tag type:"homepath" marks a path that may start with
+// ~/, which no shell expands in a file or after an =.
 func Readers() []kong.Option {
 	return []kong.Option{
 		kong.TypeMapper(reflect.TypeFor[int](), reader(readCount)),
 		kong.TypeMapper(reflect.TypeFor[slog.Level](), reader(readLevel)),
-		kong.NamedMapper("place", reader(func(path string) (string, error) { return expandHome(path), nil })),
+		kong.NamedMapper("homepath", reader(func(path string) (string, error) { return expandHome(path), nil })),
 	}
 }
 

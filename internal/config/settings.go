@@ -15,26 +15,26 @@ import (
 // variable and a key of the file. The tag "secret" keeps its value out of messages.
 type Settings struct {
 	Dev    bool   `group:"Start" help:"Development mode: listen on loopback, let clients choose their user id, open every room to everyone, and generate an admin key."`
-	Config string `group:"Start" type:"place" placeholder:"FILE" help:"TOML file with settings and room rules."`
+	Config string `group:"Start" type:"homepath" placeholder:"FILE" help:"TOML file with settings and room rules."`
 
 	Listen       string `group:"Ports" placeholder:"HOST:PORT" help:"Address that clients connect to (default :8080, or 127.0.0.1:8080 with --dev)."`
 	AdminListen  string `group:"Ports" default:"127.0.0.1:8081" help:"Address of the REST API, metrics and dashboard."`
 	ChatPage     *bool  `group:"Ports" negatable:"" help:"Serve the chat app at / (on with --dev)."`
 	Compression  bool   `group:"Ports" help:"Compress messages for clients that offer permessage-deflate."`
-	TLSCert      string `group:"Ports" name:"tls-cert" type:"place" placeholder:"FILE" help:"Certificate chain for wss://. It is reloaded when the file changes."`
-	TLSKey       string `group:"Ports" name:"tls-key" type:"place" placeholder:"FILE" help:"Private key for --tls-cert."`
-	AdminTLSCert string `group:"Ports" name:"admin-tls-cert" type:"place" placeholder:"FILE" help:"Certificate chain for the admin port."`
-	AdminTLSKey  string `group:"Ports" name:"admin-tls-key" type:"place" placeholder:"FILE" help:"Private key for --admin-tls-cert."`
+	TLSCert      string `group:"Ports" name:"tls-cert" type:"homepath" placeholder:"FILE" help:"Certificate chain for wss://. It is reloaded when the file changes."`
+	TLSKey       string `group:"Ports" name:"tls-key" type:"homepath" placeholder:"FILE" help:"Private key for --tls-cert."`
+	AdminTLSCert string `group:"Ports" name:"admin-tls-cert" type:"homepath" placeholder:"FILE" help:"Certificate chain for the admin port."`
+	AdminTLSKey  string `group:"Ports" name:"admin-tls-key" type:"homepath" placeholder:"FILE" help:"Private key for --admin-tls-cert."`
 
 	AdminKey       []string         `group:"Access" secret:"" placeholder:"KEY" help:"Bearer key for the admin API. Give several while you rotate keys."`
-	AdminKeyFile   string           `group:"Access" type:"place" placeholder:"FILE" help:"File with admin keys, one on each line."`
+	AdminKeyFile   string           `group:"Access" type:"homepath" placeholder:"FILE" help:"File with admin keys, one on each line."`
 	Signing        Signing          `embed:"" group:"Access"`
-	JWTPublicKey   string           `group:"Access" name:"jwt-public-key" type:"place" placeholder:"FILE" help:"PEM public keys for RS256, ES256 or EdDSA tokens: a file, or the text itself."`
+	JWTPublicKey   string           `group:"Access" name:"jwt-public-key" type:"homepath" placeholder:"FILE" help:"PEM public keys for RS256, ES256 or EdDSA tokens: a file, or the text itself."`
 	JWKSURL        string           `group:"Access" name:"jwks-url" placeholder:"URL" help:"URL of an identity provider's public keys (JWKS). Needs --jwt-audience."`
 	AllowedOrigins []access.Origin  `group:"Access" placeholder:"ORIGIN" help:"Origins whose pages may connect, in addition to the gateway's own, such as https://*.example.com."`
 	TrustedProxies []access.Network `group:"Access" placeholder:"CIDR" help:"Addresses of the proxies whose X-Forwarded-For header is trusted."`
 
-	DataDir         string   `group:"History" type:"place" default:"./data" help:"Directory in which the embedded NATS server stores its data."`
+	DataDir         string   `group:"History" type:"homepath" default:"./data" help:"Directory in which the embedded NATS server stores its data."`
 	HistorySize     int      `group:"History" default:"1000" help:"How many messages are kept for each room; 0 turns history off."`
 	HistoryTTL      Duration `group:"History" name:"history-ttl" default:"24h" help:"How long a message is kept."`
 	HistoryMaxBytes Size     `group:"History" default:"1GiB" help:"Disk space that the history of all rooms may use."`
@@ -45,14 +45,14 @@ type Settings struct {
 	ClusterPeers      []string `group:"Cluster" placeholder:"HOST:PORT" help:"Cluster addresses of the other nodes. The list may include this node's own."`
 	ClusterAdvertise  string   `group:"Cluster" placeholder:"HOST:PORT" help:"Address at which other nodes reach this one, if it differs from --cluster-listen."`
 	ClusterSecret     string   `group:"Cluster" secret:"" placeholder:"SECRET" help:"Shared secret that authenticates and encrypts the links between nodes."`
-	ClusterSecretFile string   `group:"Cluster" type:"place" placeholder:"FILE" help:"File that holds the value of --cluster-secret."`
+	ClusterSecretFile string   `group:"Cluster" type:"homepath" placeholder:"FILE" help:"File that holds the value of --cluster-secret."`
 	Replicas          int      `group:"Cluster" placeholder:"N" help:"Number of copies of the stored data, 1 to 5 (default: unchanged; a new store gets 3 with --cluster-listen, otherwise 1)."`
 	NATSURL           string   `group:"Cluster" name:"nats-url" secret:"" placeholder:"URL" help:"URL of an external NATS 2.11+ with JetStream, to use instead of the embedded one. Separate several with commas."`
-	NATSURLFile       string   `group:"Cluster" name:"nats-url-file" type:"place" placeholder:"FILE" help:"File that holds the value of --nats-url, for a URL with a password."`
-	NATSCreds         string   `group:"Cluster" name:"nats-creds" type:"place" placeholder:"FILE" help:"NATS credentials file (JWT and seed)."`
-	NATSCA            string   `group:"Cluster" name:"nats-ca" type:"place" placeholder:"FILE" help:"CA certificate with which to verify the NATS server."`
-	NATSCert          string   `group:"Cluster" name:"nats-cert" type:"place" placeholder:"FILE" help:"Client certificate for NATS."`
-	NATSKey           string   `group:"Cluster" name:"nats-key" type:"place" placeholder:"FILE" help:"Private key for --nats-cert."`
+	NATSURLFile       string   `group:"Cluster" name:"nats-url-file" type:"homepath" placeholder:"FILE" help:"File that holds the value of --nats-url, for a URL with a password."`
+	NATSCreds         string   `group:"Cluster" name:"nats-creds" type:"homepath" placeholder:"FILE" help:"NATS credentials file (JWT and seed)."`
+	NATSCA            string   `group:"Cluster" name:"nats-ca" type:"homepath" placeholder:"FILE" help:"CA certificate with which to verify the NATS server."`
+	NATSCert          string   `group:"Cluster" name:"nats-cert" type:"homepath" placeholder:"FILE" help:"Client certificate for NATS."`
+	NATSKey           string   `group:"Cluster" name:"nats-key" type:"homepath" placeholder:"FILE" help:"Private key for --nats-cert."`
 	Namespace         string   `group:"Cluster" default:"roomcast" help:"Prefix of NATS subjects and streams, so that several deployments can share one NATS."`
 
 	AuthHookURL    string   `group:"Backend" name:"auth-hook-url" secret:"" placeholder:"URL" help:"URL that decides who may use the rooms whose rule says backend."`
@@ -60,7 +60,7 @@ type Settings struct {
 	WebhookEvents  []string `group:"Backend" placeholder:"TYPE" help:"Events to post, out of user.online, user.offline, room.occupied, room.vacated and message.published (default: all)."`
 	WebhookGrace   Duration `group:"Backend" default:"5s" help:"How long a user must stay offline, or a room empty, before the webhook is sent."`
 	HookSecret     string   `group:"Backend" secret:"" placeholder:"SECRET" help:"Secret that signs auth hook calls and webhooks: whsec_ followed by a base64 key."`
-	HookSecretFile string   `group:"Backend" type:"place" placeholder:"FILE" help:"File that holds the value of --hook-secret."`
+	HookSecretFile string   `group:"Backend" type:"homepath" placeholder:"FILE" help:"File that holds the value of --hook-secret."`
 
 	MaxMessage     Size     `group:"Limits" default:"64KiB" help:"Largest message from a client, after decompression, and largest data in any publish."`
 	ClientRate     int      `group:"Limits" default:"100" help:"Requests a second for each connection, with bursts of twice that; 0 is unlimited."`
@@ -82,8 +82,8 @@ type Settings struct {
 
 	Rules      access.Rules       `kong:"-"`
 	PublicKeys []crypto.PublicKey `kong:"-"`
-	// MadeUpKey says that AdminKey was generated.
-	MadeUpKey bool `kong:"-"`
+	// GeneratedKey says that AdminKey was generated.
+	GeneratedKey bool `kong:"-"`
 	// MaxSockets leaves descriptors for the store and the admin port.
 	MaxSockets int `kong:"-"`
 	// Warnings are about what works, but is probably not what was meant.
@@ -93,7 +93,7 @@ type Settings struct {
 // Signing is what both making and checking a token needs.
 type Signing struct {
 	JWTSecret     string `name:"jwt-secret" secret:"" placeholder:"SECRET" help:"Secret that HS256 tokens are signed with, of 32 bytes or more."`
-	JWTSecretFile string `name:"jwt-secret-file" type:"place" placeholder:"FILE" help:"File that holds the value of --jwt-secret."`
+	JWTSecretFile string `name:"jwt-secret-file" type:"homepath" placeholder:"FILE" help:"File that holds the value of --jwt-secret."`
 	JWTIssuer     string `name:"jwt-issuer" placeholder:"ISS" help:"The iss claim that tokens must have."`
 	JWTAudience   string `name:"jwt-audience" placeholder:"AUD" help:"The aud claim that tokens must have; * accepts any."`
 }

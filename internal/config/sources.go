@@ -11,9 +11,9 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// Sources gives kong a value for each setting that has no flag: its variable,
-// or else its key in the file. It remembers which, so that a message can point
-// to the right place.
+// Sources gives kong a value for each setting whose flag was not given: from its variable, or
+// else from its key in the file. It remembers which, so that an error can name the setting as
+// the user wrote it.
 type Sources struct {
 	file     *file
 	origins  map[string]string // by flag
@@ -109,7 +109,7 @@ func asTyped(value any, flag *kong.Flag) (any, error) {
 // Kubernetes sets these for every service whose name starts with "gateway".
 var serviceVariable = regexp.MustCompile(`_(PORT|SERVICE)(_|$)`)
 
-// strayVariables returns the names that look like settings and are none.
+// strayVariables returns the variables that look like settings but are not.
 func strayVariables() (stray []string) {
 	known := map[string]bool{}
 	for flag := range Flags() {
@@ -132,14 +132,15 @@ func (s *Sources) name(flag string) string {
 	return "--" + flag
 }
 
-// refuse keeps the first fault that is found.
+// refuse records an error in a setting. Only the first is kept.
 func (s *Sources) refuse(flag, format string, args ...any) {
 	if s.err == nil {
 		s.err = fmt.Errorf("%s: %s", s.name(flag), fmt.Sprintf(format, args...))
 	}
 }
 
-// secret settles a value that may come from the file named by flag-file instead.
+// secret fills in a secret, which may be given directly or in the file that the flag's -file
+// variant names.
 func (s *Sources) secret(flag string, value *string, path string) {
 	if path != "" && *value != "" {
 		s.refuse(flag+"-file", "%s is set too; give one of them", s.name(flag))

@@ -12,7 +12,7 @@ import (
 // Size is a number of bytes. Its units are powers of 1024, however they are spelt.
 type Size int64
 
-// UnmarshalText takes such as 65536, 64k, 64kb or 64 KiB.
+// UnmarshalText takes forms such as 65536, 64k, 64kb or 64 KiB.
 func (s *Size) UnmarshalText(text []byte) error {
 	bytes, err := units.RAMInBytes(strings.TrimSpace(string(text)))
 	if err != nil || bytes < 0 {

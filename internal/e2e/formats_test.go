@@ -85,7 +85,8 @@ func TestStoredDataOpens(t *testing.T) {
 	}
 }
 
-// passOffAsOriginal makes this an upgrade in place. A copy would disown its cursors.
+// passOffAsOriginal makes the directory look like the original and not a copy, because cursors
+// do not resume on a copy.
 func passOffAsOriginal(t *testing.T, dir string) {
 	info, err := os.Stat(dir)
 	testkit.Check(t, err)

@@ -17,9 +17,9 @@ import (
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-// ledger keeps publishers and members busy on some nodes, as careful clients:
-// one retries under its key, the other resumes from its cursor, each on any node.
-// At the end it holds what was seen against what was acknowledged.
+// ledger keeps publishers and members busy on some nodes. They act as careful clients do: a
+// publisher retries with the same key, and a member resumes from its cursor, each on any node.
+// At the end, the ledger compares what members saw with what was acknowledged.
 type ledger struct {
 	t     *testing.T
 	nodes []*Node
@@ -76,8 +76,9 @@ func (l *ledger) await(what string, done func() bool) {
 	l.t.FailNow()
 }
 
-// visit connects to one node after another, the home one first, until stay returns true.
-func (l *ledger) visit(ctx context.Context, user string, home int, random *rand.Rand, stay func(*Node, *websocket.Conn) bool) {
+// connectToAny connects to one node after another, the home one first, until stay returns
+// true.
+func (l *ledger) connectToAny(ctx context.Context, user string, home int, random *rand.Rand, stay func(*Node, *websocket.Conn) bool) {
 	for node, done := home%len(l.nodes), false; !done && ctx.Err() == nil; node = random.IntN(len(l.nodes)) {
 		if conn, err := l.nodes[node].TryDial(ctx); err == nil {
 			done = wsjson.Write(ctx, conn, Fields{"op": "hello", "token": Token(user)}) == nil && stay(l.nodes[node], conn)
@@ -89,7 +90,7 @@ func (l *ledger) visit(ctx context.Context, user string, home int, random *rand.
 
 func (l *ledger) publish(ctx, publishing context.Context, number int, random *rand.Rand) {
 	room, user, count, began := l.rooms[number%len(l.rooms)], fmt.Sprint("publisher", number), 0, time.Now()
-	l.visit(ctx, user, number, random, func(_ *Node, conn *websocket.Conn) bool {
+	l.connectToAny(ctx, user, number, random, func(_ *Node, conn *websocket.Conn) bool {
 		for {
 			var reply Frame
 			key := fmt.Sprint(number, "/", count)
@@ -115,7 +116,7 @@ func (l *ledger) publish(ctx, publishing context.Context, number int, random *ra
 
 func (l *ledger) follow(ctx context.Context, number int, random *rand.Rand) {
 	cursors := map[string]string{}
-	l.visit(ctx, fmt.Sprint("member", number), number, random, func(node *Node, conn *websocket.Conn) bool {
+	l.connectToAny(ctx, fmt.Sprint("member", number), number, random, func(node *Node, conn *websocket.Conn) bool {
 		join := func(id int) {
 			request := Fields{"op": "join", "id": id, "room": l.rooms[id]}
 			if cursor := cursors[l.rooms[id]]; cursor != "" {

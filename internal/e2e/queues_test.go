@@ -99,8 +99,8 @@ func TestOverloadedWebhooksAreEachSentOnce(t *testing.T) {
 	equal(t, "calls", calls.Load(), count)
 }
 
-// A fetch of the keys takes a second and comes every third, so the hellos are a
-// hundred times what could each have their own.
+// A fetch of the keys takes a second, and one starts every three seconds. So there are a
+// hundred times more hellos than could each have a fetch of their own.
 func TestHellosShareFetchesOfKeys(t *testing.T) {
 	t.Parallel()
 	var keys [2]*ecdsa.PrivateKey

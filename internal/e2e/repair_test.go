@@ -106,8 +106,8 @@ func TestACutRouteIsNoticed(t *testing.T) {
 	equal(t, "the gap's room", member.Expect("gap").Room, "live")
 }
 
-// A node that is cut off goes on for some seconds as the leader of its streams,
-// to which a cursor from their new leader seems to be from the future.
+// For some seconds, a node that is cut off still acts as the leader of its streams. To that
+// node, a cursor from the new leader seems to be from the future.
 func TestANodeThatIsCutOffDisownsNoCursor(t *testing.T) {
 	t.Parallel()
 	c := StartCluster(t)

@@ -44,7 +44,8 @@ func (s *Server) markCaughtUp() {
 	}
 }
 
-// lag names a replica on this node that is not up to date.
+// lag returns an error that names a replica on this node that is not up to date, if there is
+// one.
 func (s *Server) lag() error {
 	if !s.clustered() {
 		return nil
@@ -58,7 +59,7 @@ func (s *Server) lag() error {
 // copyingGroups names the Raft groups in which this node is fetching what it has
 // missed. The server's health check will not do for a node that is in service:
 // it also fails during an election, which all nodes see at once.
-func (r *run) copyingGroups() (names []string) {
+func (r *instance) copyingGroups() (names []string) {
 	for _, groups := range *r.Raftz(&server.RaftzOptions{AccountFilter: server.DEFAULT_GLOBAL_ACCOUNT}) {
 		for name, group := range groups {
 			// A group is paused while its stream is filled from a snapshot.

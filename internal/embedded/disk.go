@@ -10,15 +10,15 @@ import (
 const (
 	// minFree is the space without which the disk counts as full.
 	minFree = 64 << 10
-	// startFree is what a start needs. NATS leaves out a stream whose files it
-	// cannot mend, and the margin keeps a disk at the limit from flapping.
+	// startFree is the free space that a start needs. NATS skips a stream whose files it cannot
+	// repair, and the margin keeps a nearly full disk from flapping.
 	startFree = 4 * minFree
 )
 
-// diskProbe finds a full disk before a message does. It writes, because a count
-// of free blocks shows neither a quota nor a file system that has turned
-// read-only. Its file has no name, and stays open so that a node that is out of
-// descriptors does not seem to be out of space.
+// diskProbe detects a full disk before a message's write fails. It really writes, because a
+// count of free blocks shows neither a quota nor a file system that has turned read-only. Its
+// file is unlinked, and stays open so that a node that is out of descriptors does not seem to
+// be out of space.
 type diskProbe struct {
 	file *os.File
 	data []byte // random, or a compressing file system would need no space for it

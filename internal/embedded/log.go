@@ -14,8 +14,8 @@ type serverLog struct {
 	log     *slog.Logger
 	started atomic.Bool
 	fatal   chan error // the reason why it did not start
-	// writeError is the first after which a stream, a consumer or a Raft group
-	// stopped writing. The server's health check lacks those of background writes.
+	// writeError is the first error after which a stream, a consumer or a Raft group stopped
+	// writing. The server's health check misses errors of background writes.
 	writeError atomic.Pointer[error]
 }
 

@@ -27,15 +27,15 @@ type Server struct {
 	log     *slog.Logger
 	probe   *diskProbe // belongs to Supervise while that runs
 
-	// current is replaced only by a run that has opened its store, so that no
-	// client finds a stream missing and makes it anew.
-	current            atomic.Pointer[run]
+	// current is replaced only once the new server has opened its store, so that no client finds a
+	// stream missing and creates it again.
+	current            atomic.Pointer[instance]
 	writable, caughtUp atomic.Bool
 	restarts           atomic.Uint64
 }
 
-// run is the server from one start to its shutdown.
-type run struct {
+// instance is the NATS server from one start to its shutdown.
+type instance struct {
 	*server.Server
 	log *serverLog
 }
@@ -62,7 +62,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot set up the embedded NATS server: %w", err)
 	}
-	r := &run{nats, newServerLog(s.log)}
+	r := &instance{nats, newServerLog(s.log)}
 	r.SetLogger(r.log, false, false)
 	r.Start()
 	if err := r.awaitStart(ctx); err != nil {
@@ -73,7 +73,7 @@ func (s *Server) start(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) awaitStart(ctx context.Context) error {
+func (r *instance) awaitStart(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTime, errors.New("it took too long"))
 	defer cancel()
 	for ctx.Err() == nil {
@@ -91,7 +91,7 @@ func (r *run) awaitStart(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (r *run) stop() {
+func (r *instance) stop() {
 	r.Shutdown()
 	r.WaitForShutdown()
 }

@@ -14,9 +14,9 @@ const (
 	restartInterval = 10 * time.Second
 )
 
-// Supervise keeps [Server.Health] true and restarts the server when that is due,
-// until ctx ends. To clients a restart is a lost link. storeUp reports whether
-// they are connected and the store answers them.
+// Supervise keeps [Server.Health] up to date and restarts the server when needed, until ctx
+// ends. To the server's clients, a restart looks like a lost connection. storeUp reports
+// whether they are connected and the store answers them.
 func (s *Server) Supervise(ctx context.Context, storeUp func() bool) {
 	var restartedAt time.Time
 	var copying []string
@@ -45,9 +45,9 @@ func (s *Server) Supervise(ctx context.Context, storeUp func() bool) {
 	}
 }
 
-// writeFailure counts a full disk as one even if the server has reported none,
-// since it does not report them all.
-func (s *Server) writeFailure(r *run) error {
+// writeFailure returns why the server cannot write, or nil. A full disk counts even if the
+// server has reported no failure, since it does not report them all.
+func (s *Server) writeFailure(r *instance) error {
 	if err := s.probe.write(minFree); err != nil {
 		return err
 	}
@@ -60,8 +60,8 @@ func (s *Server) writeFailure(r *run) error {
 	return nil
 }
 
-// restartWhenWritable leaves the failed server running for as long as the disk
-// is full, because it still carries all that is not stored.
+// restartWhenWritable leaves the failed server running for as long as the disk is full,
+// because it still delivers the messages that are not stored.
 func (s *Server) restartWhenWritable(ctx context.Context, lastAttempt time.Time) {
 	failed := s.current.Load()
 	for flow.Sleep(ctx, checkInterval) {
@@ -82,8 +82,8 @@ func (s *Server) restartWhenWritable(ctx context.Context, lastAttempt time.Time)
 	}
 }
 
-// closingStore reports whether the server is in the middle of turning JetStream
-// off. Its shutdown does not wait for that, so two runs would share the files.
-func (r *run) closingStore() bool {
+// closingStore reports whether the server is in the middle of turning JetStream off. Its
+// shutdown does not wait for that, so the old and the new instance would share the files.
+func (r *instance) closingStore() bool {
 	return r.Running() && !r.JetStreamEnabled() && r.JetStreamConfig() != nil
 }

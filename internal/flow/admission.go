@@ -17,27 +17,28 @@ type Admission struct {
 
 	mu      sync.Mutex
 	entered int64 // the number of the newest ticket
-	front   int64 // the highest that has been served; those below it have left the queue somehow
-	served  int64 // a count
+	front   int64 // the highest ticket that has been served; lower ones have been served or have given up
+	served  int64 // how many tickets have been served
 
-	// slowSince is zero unless all who were served from then until servedAt had waited long.
+	// slowSince starts an unbroken run of long waits that lasted until servedAt. It is zero if the
+	// latest wait was short.
 	slowSince, servedAt time.Time
 	maxLength           int64 // how many the queue serves in MaxWait, at its latest pace
 }
 
-// Ticket is a place in the queue.
+// Ticket identifies one entry in the queue.
 type Ticket struct {
 	number, served int64
 	enteredAt      time.Time
 }
 
-// Enter reports whether a newcomer may join the queue. One that leaves it
-// unserved just drops its ticket.
+// Enter reports whether a newcomer may join the queue. A caller that leaves the queue without
+// being served just discards its ticket.
 func (a *Admission) Enter() (t Ticket, admitted bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
-	// An old measurement must lapse, since all who were counted may have given up.
+	// An old measurement must expire, since everyone in the queue may have given up.
 	overloaded := !a.slowSince.IsZero() && a.servedAt.Sub(a.slowSince) >= a.longWait() && now.Sub(a.servedAt) < a.MaxWait
 	if overloaded && a.entered-a.front > a.maxLength {
 		return Ticket{}, false

@@ -2,8 +2,8 @@ package flow
 
 import "sync"
 
-// Queue carries items, in order, from any goroutine to one that takes them in
-// batches. It has no limit of its own: its producers keep one, often a [Gate].
+// Queue carries items, in order, from any goroutine to one that takes them in batches. It has
+// no limit of its own, so its producers must enforce one, often with a [Gate].
 type Queue[T any] struct {
 	mu    sync.Mutex
 	items []T

@@ -2,12 +2,12 @@ package flow
 
 import "sync/atomic"
 
-// Window is a [Gate] that admits only as much as was completed in its last two
-// periods, and so holds the wait behind it to about that time. A fixed limit that
-// suits a fast server would put many seconds of work before a slow one.
+// Window is a [Gate] that admits only as much work as was completed in its last two periods,
+// which keeps the wait for admitted work to about that time. A fixed limit that suits a fast
+// server would queue many seconds of work for a slow one.
 type Window struct {
 	Gate
-	// Min is admitted however little was completed, and Limit however much.
+	// Min is the window's smallest size, however little was completed. Limit is its largest.
 	Min int64
 
 	completed atomic.Int64 // in this period
@@ -20,8 +20,8 @@ func (w *Window) Complete(n int) {
 	w.Done(n)
 }
 
-// Resize starts a period, and must also be called before the first. stuck is the
-// part of the count that is not moving, and should take no room from the rest.
+// Resize starts a new period, and must also be called before the first. stuck is the part of
+// the count that is making no progress, and should not keep other work out.
 func (w *Window) Resize(stuck int64) {
 	completed := w.completed.Swap(0)
 	size := min(max(completed+w.previous, w.Min)+stuck, w.Limit)

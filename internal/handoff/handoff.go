@@ -17,9 +17,9 @@ const (
 	timeout    = 10 * time.Second
 )
 
-// Server serves one request on each connection that it is given. A connection
-// that was kept alive could bring an upgrade next, as a proxy's will, and
-// net/http has no way to give it back.
+// Server serves one request on each connection that it is given. On a connection that was kept
+// alive, a proxy could send a WebSocket upgrade next, and net/http has no way to give the
+// connection back to a loop.
 type Server struct {
 	http    http.Server
 	stopped chan struct{}

@@ -20,19 +20,20 @@ const (
 	announceInterval = 100 * time.Millisecond
 	// rereadInterval is how often the table is read for what another announcer wrote.
 	rereadInterval = 2 * time.Second
-	// settleTime is the least grace at the start of a term, when this node may
-	// not yet have heard from all the others.
-	settleTime    = 5 * time.Second
+	// takeoverGrace is the shortest grace period after this node becomes the announcer, when it
+	// may not yet have heard from all the other nodes.
+	takeoverGrace = 5 * time.Second
 	maxAnnouncing = 64
-	// forgottenKeep is how long the table shows that a key was deleted.
-	forgottenKeep = time.Minute
+	// tombstoneTTL is how long the table shows that a key was deleted.
+	tombstoneTTL = time.Minute
 )
 
-// subject is users or rooms. Its field names one in a webhook, and starts its
-// key in the table bus.Announced.
+// subject describes the events about either users or rooms. Its key in subjects is both the
+// field that names the user or room in a webhook, and the prefix of their keys in the table
+// bus.Announced.
 type subject struct {
-	census      presence.Set
-	comes, goes string
+	set                       presence.Set
+	presentEvent, absentEvent string
 }
 
 var subjects = map[string]subject{
@@ -40,48 +41,51 @@ var subjects = map[string]subject{
 	"room": {presence.OccupiedRooms, roomOccupied, roomVacated},
 }
 
-// told is what the backend has been told of a user or room. It is a value of the
-// table, and so a stored format. Because it outlives the announcer, the next
-// one can tell of users whose node was killed.
-type told struct {
+// announcedState is what the backend was last told about a user or room. It is a value of the
+// table, and so a stored format. Because it outlives the announcer, the next announcer can
+// report that the users of a killed node are offline.
+type announcedState struct {
 	Present bool  `json:"present"`
 	Time    int64 `json:"time"`
 	// Pending is the webhook's id until it is known to be in the queue.
 	Pending string `json:"pending,omitempty"`
 }
 
-// sighting is what the census shows of a user or room.
-type sighting struct {
+// observedState is what presence shows of a user or room.
+type observedState struct {
 	present bool
-	// unannounced makes a visit count that is over before it is looked at.
+	// unannounced is set on arrival, so that a visit is reported even if it ends before the next
+	// pass.
 	unannounced bool
 	leftAt      time.Time
 }
 
-// announcer works off the difference between the census and the table.
+// announcer sends the webhooks about users and rooms. It compares presence with the table of
+// what the backend was told, and queues a webhook for each difference.
 type announcer struct {
 	*Webhooks
-	grace    time.Duration
-	settleAt time.Time
-	read     bus.Position
+	grace       time.Duration
+	graceEndsAt time.Time
+	read        bus.Position
 
 	mu        sync.Mutex
-	told      map[string]told
-	sightings map[string]sighting
-	unsettled map[string]struct{}
+	announced map[string]announcedState
+	observed  map[string]observedState
+	dirty     map[string]struct{}
 }
 
-// announce serves one term. Any failure ends it, and the next starts afresh from the table.
+// announce runs for as long as this node is the announcer. Any failure ends it, and the next
+// call starts again from the table.
 func (w *Webhooks) announce(ctx context.Context, tracker *presence.Tracker, grace time.Duration, elected func() bool) error {
 	a := &announcer{
-		Webhooks: w, grace: grace, settleAt: time.Now().Add(max(grace, settleTime)),
-		told: map[string]told{}, sightings: map[string]sighting{}, unsettled: map[string]struct{}{},
+		Webhooks: w, grace: grace, graceEndsAt: time.Now().Add(max(grace, takeoverGrace)),
+		announced: map[string]announcedState{}, observed: map[string]observedState{}, dirty: map[string]struct{}{},
 	}
 	for field, s := range subjects {
-		if !w.wants(s.comes, s.goes) {
+		if !w.wants(s.presentEvent, s.absentEvent) {
 			continue
 		}
-		stop, err := tracker.Follow(ctx, s.census, func(name string, present bool) { a.observe(field+" "+name, present) })
+		stop, err := tracker.Follow(ctx, s.set, func(name string, present bool) { a.observe(field+" "+name, present) })
 		if err != nil {
 			return err
 		}
@@ -94,7 +98,7 @@ func (w *Webhooks) announce(ctx context.Context, tracker *presence.Tracker, grac
 			}
 			readAt = time.Now()
 		}
-		if err := a.settleAll(ctx); err != nil || !flow.Sleep(ctx, announceInterval) {
+		if err := a.announceChanges(ctx); err != nil || !flow.Sleep(ctx, announceInterval) {
 			return err
 		}
 	}
@@ -104,88 +108,89 @@ func (w *Webhooks) announce(ctx context.Context, tracker *presence.Tracker, grac
 func (a *announcer) observe(key string, present bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.sightings[key] = sighting{present, present || a.sightings[key].unannounced, time.Now()}
-	a.unsettled[key] = struct{}{}
+	a.observed[key] = observedState{present, present || a.observed[key].unannounced, time.Now()}
+	a.dirty[key] = struct{}{}
 }
 
 func (a *announcer) reread(ctx context.Context) (err error) {
 	restart := func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		for key := range a.told {
-			a.unsettled[key] = struct{}{}
+		for key := range a.announced {
+			a.dirty[key] = struct{}{}
 		}
-		clear(a.told)
+		clear(a.announced)
 	}
 	a.read, err = a.bus.Changes(ctx, bus.Announced, a.read, restart, func(e bus.Entry) {
-		var t told
+		var t announcedState
 		_ = json.Unmarshal(e.Value, &t) // a deleted key has no value
-		a.note(e.Key, t)
+		a.setAnnounced(e.Key, t)
 	})
 	return err
 }
 
-func (a *announcer) note(key string, t told) {
+func (a *announcer) setAnnounced(key string, t announcedState) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.told[key] = t; !t.Present && t.Pending == "" {
-		delete(a.told, key)
+	if a.announced[key] = t; !t.Present && t.Pending == "" {
+		delete(a.announced, key)
 	}
-	a.unsettled[key] = struct{}{}
+	a.dirty[key] = struct{}{}
 }
 
-func (a *announcer) settleAll(ctx context.Context) error {
+func (a *announcer) announceChanges(ctx context.Context) error {
 	a.mu.Lock()
-	keys := maps.Clone(a.unsettled)
+	keys := maps.Clone(a.dirty)
 	a.mu.Unlock()
 	steps, ctx := errgroup.WithContext(ctx)
 	steps.SetLimit(maxAnnouncing)
 	for key := range keys {
 		if next, fresh, due := a.decide(key); due && ctx.Err() == nil {
-			steps.Go(func() error { return a.tell(ctx, key, next, fresh) })
+			steps.Go(func() error { return a.queueWebhook(ctx, key, next, fresh) })
 		}
 	}
 	return steps.Wait()
 }
 
-// decide returns what to tell of a key, and whether the table has yet to hear of it.
-func (a *announcer) decide(key string) (next told, fresh, due bool) {
+// decide returns the state to announce for a key, whether that has yet to be written to the
+// table (fresh), and whether anything is to be announced now (due).
+func (a *announcer) decide(key string) (next announcedState, fresh, due bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	t, s, now := a.told[key], a.sightings[key], time.Now()
+	t, s, now := a.announced[key], a.observed[key], time.Now()
 	if t.Pending != "" {
 		return t, false, true
 	}
-	next = told{Present: !t.Present, Time: max(now.UnixMilli(), t.Time+1)}
+	next = announcedState{Present: !t.Present, Time: max(now.UnixMilli(), t.Time+1)}
 	switch {
 	case !t.Present && (s.present || s.unannounced):
 	case t.Present && !s.present:
-		if now.Before(a.settleAt) && s.leftAt.IsZero() || now.Before(s.leftAt.Add(a.grace)) {
+		if now.Before(a.graceEndsAt) && s.leftAt.IsZero() || now.Before(s.leftAt.Add(a.grace)) {
 			return next, false, false
 		}
-		delete(a.sightings, key)
+		delete(a.observed, key)
 	case s.present:
-		delete(a.unsettled, key)
+		delete(a.dirty, key)
 		return next, false, false
 	default:
-		delete(a.unsettled, key)
-		delete(a.sightings, key)
+		delete(a.dirty, key)
+		delete(a.observed, key)
 		return next, false, false
 	}
 	if s.unannounced = false; next.Present {
-		a.sightings[key] = s
+		a.observed[key] = s
 	}
 	next.Pending = "msg_" + rand.Text()
 	return next, true, true
 }
 
-// tell notes the webhook's id before it queues it, so that whoever finds it half
-// done finishes it under the same id.
-func (a *announcer) tell(ctx context.Context, key string, t told, fresh bool) error {
+// queueWebhook stores the webhook's id in the table before it queues the webhook. If this node
+// dies in between, the next announcer queues it under the same id.
+func (a *announcer) queueWebhook(ctx context.Context, key string, t announcedState, fresh bool) error {
 	field, name, _ := strings.Cut(key, " ")
-	j := job{ID: t.Pending, Time: t.Time, Type: subjects[field].goes}
+	j := job{ID: t.Pending, Time: t.Time, Type: subjects[field].absentEvent}
 	if t.Present {
-		j.Type = subjects[field].comes
+		j.Type = subjects[field].presentEvent
 	}
 	if a.wants(j.Type) {
 		if fresh {
@@ -204,15 +209,15 @@ func (a *announcer) tell(ctx context.Context, key string, t told, fresh bool) er
 	return a.store(ctx, key, t)
 }
 
-func (a *announcer) store(ctx context.Context, key string, t told) error {
-	value, keep := []byte(nil), forgottenKeep
+func (a *announcer) store(ctx context.Context, key string, t announcedState) error {
+	value, keep := []byte(nil), tombstoneTTL
 	if t.Present || t.Pending != "" {
 		value, _ = json.Marshal(t)
 		keep = 0
 	}
 	_, err := a.bus.Put(ctx, bus.Announced, key, value, keep)
 	if err == nil {
-		a.note(key, t)
+		a.setAnnounced(key, t)
 	}
 	return err
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/roomcast/roomcast/internal/presence"
 )
 
-// standForAnnouncer makes this node the announcer whenever it is the oldest that
-// is alive. Two may think so for a moment; only one that reaches the store can
-// act, and the worst that two can do is to tell of something twice.
-func (w *Webhooks) standForAnnouncer(ctx context.Context, tracker *presence.Tracker, grace time.Duration) {
+// runElection makes this node the announcer whenever it has run longer than every other live
+// node. For a moment two nodes may both think that they are the announcer. Only one that
+// reaches the store can act, and at worst an event is reported twice.
+func (w *Webhooks) runElection(ctx context.Context, tracker *presence.Tracker, grace time.Duration) {
 	own := fmt.Sprintf("%016x-%016x", time.Now().UnixNano(), w.bus.ID())
 	tracker.AddCandidate(own)
 	var mu sync.Mutex

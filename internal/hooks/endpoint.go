@@ -1,6 +1,6 @@
-// Package hooks calls the application's backend: the auth hook, which decides
-// on a request, and webhooks, which tell of events. Loops only leave a note
-// here; every call is made on a goroutine of this package.
+// Package hooks calls the application's backend: the auth hook, which decides on a request,
+// and webhooks, which report events. Loops only queue work here. Every HTTP call is made on a
+// goroutine of this package.
 package hooks
 
 import (
@@ -20,7 +20,8 @@ import (
 // maxAnswer is how much of the backend's answer is read.
 const maxAnswer = 64 << 10
 
-// CheckSecret says what keeps a secret from signing calls. It does not quote it.
+// CheckSecret says why a secret cannot be used to sign calls. The error does not quote the
+// secret.
 func CheckSecret(secret string) error {
 	switch _, err := standardwebhooks.NewWebhook(secret); {
 	case secret == "":

@@ -32,7 +32,7 @@ const (
 	messagePublished = "message.published"
 )
 
-// EventTypes lists what webhooks can tell of.
+// EventTypes lists the types of webhook.
 func EventTypes() []string {
 	return []string{userOnline, userOffline, roomOccupied, roomVacated, messagePublished}
 }
@@ -57,8 +57,9 @@ type job struct {
 	Data []byte `json:"-"`
 }
 
-// encode puts the data after a line with the other fields. Among them it would
-// grow by a third, and the largest message would no longer fit the bus.
+// encode writes a line of JSON with the other fields, and then the raw data. As a JSON field
+// the data would be in base64 and grow by a third, so the largest message would no longer fit
+// the bus.
 func (j job) encode() []byte {
 	head, _ := json.Marshal(j) // strings cannot fail
 	return slices.Concat(head, []byte("\n"), j.Data)
@@ -83,10 +84,10 @@ type Webhooks struct {
 	types    []string
 	log      *slog.Logger
 
-	attempts              *prometheus.CounterVec
-	dropped               prometheus.Counter
-	backlog               prometheus.Gauge
-	complainOf, mournDrop rate.Sometimes
+	attempts            *prometheus.CounterVec
+	dropped             prometheus.Counter
+	backlog             prometheus.Gauge
+	logFailure, logDrop rate.Sometimes
 }
 
 // NewWebhooks sends the events of some types. The bus needs its option Jobs.
@@ -98,7 +99,7 @@ func NewWebhooks(opts Options, b *bus.Bus, types []string) (*Webhooks, error) {
 		attempts:   results(opts.Metrics, "roomcast_webhook_attempts_total", "Attempts to deliver a webhook.", "delivered", "failed"),
 		dropped:    metrics.NewCounter(prometheus.CounterOpts{Name: "roomcast_webhooks_dropped_total", Help: "Webhooks that were dropped because the queue was full or they were too old."}),
 		backlog:    metrics.NewGauge(prometheus.GaugeOpts{Name: "roomcast_webhook_backlog", Help: "Webhooks that the cluster has yet to deliver."}),
-		complainOf: rate.Sometimes{Interval: 10 * time.Second}, mournDrop: rate.Sometimes{Interval: 10 * time.Second},
+		logFailure: rate.Sometimes{Interval: 10 * time.Second}, logDrop: rate.Sometimes{Interval: 10 * time.Second},
 	}, err
 }
 
@@ -106,20 +107,21 @@ func (w *Webhooks) wants(types ...string) bool {
 	return slices.ContainsFunc(types, func(t string) bool { return slices.Contains(w.types, t) })
 }
 
-// NeedsPresence says whether the hub needs its option Census.
+// NeedsPresence says whether the hub must track which users are online and which rooms are
+// occupied.
 func (w *Webhooks) NeedsPresence() bool {
 	return w.wants(userOnline, userOffline, roomOccupied, roomVacated)
 }
 
-// Run delivers webhooks until ctx ends. The hub must be prepared. A user or room
-// counts as gone once it has been for the time of grace.
+// Run delivers webhooks until ctx ends. The hub must be prepared. A user or room is reported
+// as gone once it has been gone for the duration grace.
 func (w *Webhooks) Run(ctx context.Context, tracker *presence.Tracker, grace time.Duration) {
 	defer w.endpoint.client.CloseIdleConnections()
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { w.bus.Work(ctx, maxDelivering, w.deliver) })
 	if w.NeedsPresence() {
-		running.Go(func() { w.standForAnnouncer(ctx, tracker, grace) })
+		running.Go(func() { w.runElection(ctx, tracker, grace) })
 	}
 	for flow.Sleep(ctx, 2*time.Second) {
 		if count, err := w.bus.Backlog(ctx); err == nil {
@@ -128,9 +130,9 @@ func (w *Webhooks) Run(ctx context.Context, tracker *presence.Tracker, grace tim
 	}
 }
 
-// Published queues the webhook for a client's stored message, and never waits.
-// Its publisher is answered after that, so one that was acknowledged has its
-// webhook. A retry under the same key gets the same cursor, and so the same id.
+// Published queues the webhook for a client's stored message, and never waits. The publisher
+// is answered only after that, so every acknowledged message has its webhook. A retry with the
+// same key gets the same cursor, and so the same webhook id.
 func (w *Webhooks) Published(m *event.Event, done func(error)) {
 	if !w.wants(messagePublished) {
 		done(nil)
@@ -158,7 +160,7 @@ func (w *Webhooks) enqueue(j job, done func(error)) {
 
 func (w *Webhooks) drop(j job, cause string) {
 	w.dropped.Inc()
-	w.mournDrop.Do(func() { w.log.Error("dropped a webhook", "type", j.Type, "id", j.ID, "cause", cause) })
+	w.logDrop.Do(func() { w.log.Error("dropped a webhook", "type", j.Type, "id", j.ID, "cause", cause) })
 }
 
 func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) {
@@ -182,7 +184,7 @@ func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) 
 		w.drop(j, err.Error())
 		return 0
 	}
-	w.complainOf.Do(func() {
+	w.logFailure.Do(func() {
 		w.log.Warn("a webhook failed, and will be tried again", "type", j.Type, "id", j.ID, "cause", err)
 	})
 	wait := min(firstRetry<<min(attempt-1, 10), lastRetry)

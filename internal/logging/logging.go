@@ -21,7 +21,7 @@ const (
 // Writer takes one line for each Write, as slog's handlers give them. Any
 // goroutine may call its methods.
 type Writer struct {
-	lines   chan []byte // nil ends them
+	lines   chan []byte // a nil line ends the goroutine
 	stopped chan struct{}
 	dropped atomic.Uint64
 }

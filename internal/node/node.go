@@ -35,12 +35,12 @@ type node struct {
 	log     *slog.Logger
 	metrics *prometheus.Registry
 
-	server     *poller.Server
-	bus        *bus.Bus
-	hub        *hub.Hub
-	control    *control.Control
-	gatekeeper *hooks.Gatekeeper // nil without an auth hook
-	webhooks   *hooks.Webhooks   // nil without a URL for them
+	server   *poller.Server
+	bus      *bus.Bus
+	hub      *hub.Hub
+	control  *control.Control
+	authHook *hooks.AuthHook // nil without an auth hook
+	webhooks *hooks.Webhooks // nil without a URL for them
 
 	publicAddress, adminAddress net.Addr
 	adminFailed                 chan error
@@ -106,10 +106,10 @@ func (n *node) openBus() (err error) {
 func (n *node) connectBackend() (err error) {
 	backend := hooks.Options{Secret: n.HookSecret, Metrics: n.metrics, Logger: n.log}
 	if backend.URL = n.AuthHookURL; backend.URL != "" {
-		if n.gatekeeper, err = hooks.NewGatekeeper(backend); err != nil {
+		if n.authHook, err = hooks.NewAuthHook(backend); err != nil {
 			return err
 		}
-		n.onStop(n.gatekeeper.Close)
+		n.onStop(n.authHook.Close)
 	}
 	if backend.URL = n.WebhookURL; backend.URL != "" {
 		n.webhooks, err = hooks.NewWebhooks(backend, n.bus, n.WebhookEvents)
@@ -134,8 +134,8 @@ func (n *node) startHub() error {
 		},
 	}
 	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version}
-	if n.gatekeeper != nil {
-		operator.Removed = n.gatekeeper.Forget
+	if n.authHook != nil {
+		operator.Removed = n.authHook.Forget
 	}
 	n.hub = hub.New(opts)
 	n.control = control.New(n.hub, operator)

@@ -86,8 +86,8 @@ func (n *node) listenForClients() (err error) {
 		Rate: n.ClientRate, MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
 		Metrics: n.metrics, Logger: n.log,
 	}
-	if n.gatekeeper != nil {
-		sessions.AskBackend = n.gatekeeper.Ask
+	if n.authHook != nil {
+		sessions.AskBackend = n.authHook.Ask
 	}
 	endpoint := native.Endpoint(native.Options{
 		Sessions: session.NewServer(sessions), MaxMessage: int(n.MaxMessage), MaxQueue: int(n.ClientQueue),

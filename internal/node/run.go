@@ -59,7 +59,7 @@ func (n *node) greet() {
 		fmt.Printf("  Chat       http%s/   (open it in two tabs)\n", public)
 	}
 	fmt.Printf("  WebSocket  ws%s/ws\n", public)
-	if n.MadeUpKey {
+	if n.GeneratedKey {
 		fmt.Printf("  Dashboard  http%s/#key=%s\n", admin, url.QueryEscape(n.AdminKey[0]))
 		fmt.Printf("  Admin key  %s\n", n.AdminKey[0])
 	} else {

@@ -81,7 +81,7 @@ func (s *Session) admit() error {
 	if !sv.connections.Take(struct{}{}) {
 		return overloaded("this node has its limit of %d connections", sv.MaxConnections)
 	}
-	if s.address != nil && !sv.sites.Take(access.Site(*s.address)) {
+	if s.address != nil && !sv.sites.Take(access.AddressKey(*s.address)) {
 		sv.connections.Release(struct{}{})
 		return overloaded("one address may have %d connections", sv.MaxPerAddress)
 	}
@@ -94,7 +94,7 @@ func (s *Session) releaseQuotas() {
 	if s.counted {
 		sv.connections.Release(struct{}{})
 		if s.address != nil {
-			sv.sites.Release(access.Site(*s.address))
+			sv.sites.Release(access.AddressKey(*s.address))
 		}
 	}
 	if s.client != nil {

@@ -43,7 +43,7 @@ type Session struct {
 	grants    *auth.Grants // nil if there are none
 	address   *netip.Addr  // nil unless a limit or a proxy calls for it
 	pipeline  *pipeline    // nil while every request has been answered
-	allowance access.Allowance
+	allowance access.TokenBucket
 
 	counted  bool // toward the limits on connections
 	draining bool // it closes once its requests are answered

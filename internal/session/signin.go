@@ -50,7 +50,7 @@ func (c *Call) SignIn(given Credentials, encode Encode[Welcome]) {
 			return
 		}
 		c.identify(auth.Token{User: given.User, Info: info, IssuedAt: time.Now()}, encode)
-	case !sv.Rules.Open && !sv.Rules.Name(access.Anyone):
+	case !sv.Rules.Open && !sv.Rules.UsesAudience(access.Anyone):
 		c.Fail(unauthorized(Unauthorized, `send a "token": no room here is open to anyone`))
 	case s.client != nil && names.IsAnonymous(s.client.User()):
 		c.identify(auth.Token{User: s.client.User()}, encode)
@@ -155,7 +155,7 @@ func (s *Session) reviewRooms(former *auth.Grants, done func()) {
 	for _, room := range s.client.Rooms() {
 		undecided++
 		s.authorize(access.Read, room, func(err error) {
-			if err != nil && (event.AsError(err).Code == event.Forbidden || rules.Judge(user, former, access.Read, room) != access.AskBackend) {
+			if err != nil && (event.AsError(err).Code == event.Forbidden || rules.Decide(user, former, access.Read, room) != access.AskBackend) {
 				s.client.Remove(room, "forbidden")
 			}
 			decided()

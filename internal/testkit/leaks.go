@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 )
 
-// settleTime is how long goroutines and descriptors get to go away by themselves.
-const settleTime = 5 * time.Second
+// leakTimeout is how long goroutines and descriptors get to go away by themselves.
+const leakTimeout = 5 * time.Second
 
 // Main is the body of a TestMain. It runs the tests and exits, with a failure
 // if they passed but left a goroutine or a descriptor behind.
@@ -40,7 +40,7 @@ func WatchLeaks() (leaks func() error) {
 		if err != nil {
 			return err
 		}
-		for deadline := time.Now().Add(settleTime); ; time.Sleep(10 * time.Millisecond) {
+		for deadline := time.Now().Add(leakTimeout); ; time.Sleep(10 * time.Millisecond) {
 			found := errors.Join(goleak.Find(known), descriptorsAddedTo(before))
 			if found == nil || time.Now().After(deadline) {
 				return found

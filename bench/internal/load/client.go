@@ -19,8 +19,8 @@ const (
 	longestPoll   = 10 * time.Millisecond
 	// patience is how long a server may make no progress before the run fails.
 	patience = 15 * time.Second
-	// doubleWindow is how long to listen for repeats after the last delivery.
-	doubleWindow = 50 * time.Millisecond
+	// duplicateWindow is how long to listen for duplicates after the last delivery.
+	duplicateWindow = 50 * time.Millisecond
 )
 
 // Target is a server on 127.0.0.1.

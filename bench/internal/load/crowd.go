@@ -11,8 +11,8 @@ import (
 // every peer's listen backlog.
 const connecting = 256
 
-// Crowd is who connects, and where they sit. The Rooms×Members seats are dealt
-// evenly, so a connection has no room, one or many.
+// Crowd describes the connections and their rooms. The Rooms×Members memberships are spread
+// evenly over the connections, so a connection may be in no room, one or many.
 type Crowd struct {
 	Conns, Rooms, Members int
 	// Watchers is how many of the connections ask for presence events. It is for
@@ -25,8 +25,8 @@ type Crowd struct {
 // RoomName names the crowd's room number i, from zero.
 func RoomName(i int) string { return fmt.Sprint("r", i+1) }
 
-// Seat plans the crowd, without connecting it.
-func (c *Client) Seat(crowd Crowd) {
+// Plan assigns the crowd's connections to their rooms, without connecting them.
+func (c *Client) Plan(crowd Crowd) {
 	c.crowd = crowd
 	for i := range crowd.Conns {
 		port := c.target.Ports[i%len(c.target.Ports)]
@@ -55,9 +55,9 @@ func (c *Client) AddRoom(name string, first, members int) *Room {
 // Connect upgrades and greets every connection. With join, each then joins its
 // rooms without waiting for the others.
 func (c *Client) Connect(join bool) error {
-	dialled, seats := 0, 0
+	dialled, memberships := 0, 0
 	if join {
-		seats = countSeats(c.conns)
+		memberships = countMemberships(c.conns)
 	}
 	asked := 0
 	return c.await("replies to hello and join", func() int {
@@ -65,12 +65,12 @@ func (c *Client) Connect(join bool) error {
 		for ; dialled < len(c.conns) && max(dialled-c.greeted, asked-c.joined) < connecting && c.err == nil; dialled++ {
 			k := c.conns[dialled]
 			if k.joinEarly = join; join {
-				asked += len(k.seats)
+				asked += len(k.memberships)
 			}
 			k.dial()
 		}
 		c.busy += now() - start
-		return len(c.conns) - c.greeted + seats - c.joined
+		return len(c.conns) - c.greeted + memberships - c.joined
 	})
 }
 
@@ -78,7 +78,7 @@ func (c *Client) Connect(join bool) error {
 // the watchers have seen them all arrive.
 func (c *Client) Join() error {
 	for _, group := range [][]*conn{c.conns[:c.crowd.Watchers], c.conns[c.crowd.Watchers:]} {
-		want := c.joined + countSeats(group)
+		want := c.joined + countMemberships(group)
 		for _, k := range group {
 			k.join()
 		}
@@ -100,16 +100,16 @@ func (c *Client) Disconnect() error {
 
 func (c *Client) watched() int { return c.crowd.Watchers * (c.crowd.Conns - c.crowd.Watchers) }
 
-func countSeats(conns []*conn) (n int) {
+func countMemberships(conns []*conn) (n int) {
 	for _, k := range conns {
-		n += len(k.seats)
+		n += len(k.memberships)
 	}
 	return n
 }
 
 func (k *conn) join() {
 	var frames []byte
-	for _, s := range k.seats {
+	for _, s := range k.memberships {
 		frames = AppendFrame(frames, ws.OpText, k.client.target.Dialect.join(s.room.name, k.watches))
 		k.joining++
 	}

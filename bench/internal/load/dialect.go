@@ -84,7 +84,7 @@ func (k *conn) succeeded() {
 	case k.joining > 0:
 		k.joining--
 		c.joined++
-	case k.hogs:
+	case k.callsSlowHandler:
 		c.jobs++
 		k.sendText(slowRequest)
 	}

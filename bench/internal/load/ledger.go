@@ -12,7 +12,7 @@ import (
 // The ways to get a delivery wrong. A loss shows as errMisordered when a later
 // message arrives, and otherwise as a delivery that stays outstanding.
 var (
-	errDoubled    = errors.New("a message came twice")
+	errDuplicated = errors.New("a message came twice")
 	errMisordered = errors.New("a message came out of order, or the one before it was lost")
 	errAltered    = errors.New("a message was altered")
 	errForeign    = errors.New("a message came from another room")
@@ -41,8 +41,8 @@ func Payload(id, size int) []byte {
 
 // Room is a room as the ledger sees it.
 type Room struct {
-	name  string
-	seats []*seat
+	name        string
+	memberships []*membership
 	// order holds messages as their first receiver saw them, which every other
 	// member must agree with. Those that all have read are dropped from its front.
 	order   []*message
@@ -51,12 +51,12 @@ type Room struct {
 
 // member is a connection's side of the ledger.
 type member struct {
-	seats  []*seat
-	latest *seat // had the last delivery
+	memberships []*membership
+	latest      *membership // had the last delivery
 }
 
-// seat is one member's place in one room.
-type seat struct {
+// membership is one member in one room.
+type membership struct {
 	room     *Room
 	conn     *conn
 	received int
@@ -66,7 +66,7 @@ type seat struct {
 type message struct {
 	id       int
 	data     []byte
-	from     *seat
+	from     *membership
 	sent     time.Duration
 	position int // in its room's order; -1 until first delivered
 	unread   int
@@ -82,16 +82,16 @@ type ledger struct {
 }
 
 func (r *Room) admit(m *member, k *conn) {
-	m.latest = &seat{room: r, conn: k}
-	m.seats, r.seats = append(m.seats, m.latest), append(r.seats, m.latest)
+	m.latest = &membership{room: r, conn: k}
+	m.memberships, r.memberships = append(m.memberships, m.latest), append(r.memberships, m.latest)
 }
 
 // record enters a new message, which every member of from's room must get.
-func (l *ledger) record(from *seat, size int) *message {
+func (l *ledger) record(from *membership, size int) *message {
 	if l.inFlight == nil {
 		l.inFlight = map[int]*message{}
 	}
-	m := &message{id: l.published, data: Payload(l.published, size), from: from, sent: now(), position: -1, unread: len(from.room.seats)}
+	m := &message{id: l.published, data: Payload(l.published, size), from: from, sent: now(), position: -1, unread: len(from.room.memberships)}
 	l.inFlight[m.id] = m
 	l.published++
 	l.outstanding += m.unread
@@ -120,13 +120,13 @@ func (l *ledger) examine(to *member, data []byte) error {
 	id := numberAfter(data, marker)
 	m := l.inFlight[id]
 	if m == nil && id < l.published {
-		return errDoubled
+		return errDuplicated
 	}
 	if m == nil || !bytes.HasPrefix(data, m.data) {
 		return errAltered
 	}
 	room := m.from.room
-	s := to.seatIn(room)
+	s := to.membershipIn(room)
 	if s == nil {
 		return errForeign
 	}
@@ -139,7 +139,7 @@ func (l *ledger) examine(to *member, data []byte) error {
 	}
 	switch {
 	case m.position < s.received:
-		return errDoubled
+		return errDuplicated
 	case m.position > s.received:
 		return errMisordered
 	}
@@ -148,8 +148,8 @@ func (l *ledger) examine(to *member, data []byte) error {
 	return nil
 }
 
-func (m *member) seatIn(room *Room) *seat {
-	for _, s := range m.seats {
+func (m *member) membershipIn(room *Room) *membership {
+	for _, s := range m.memberships {
 		if s.room == room {
 			return s
 		}
@@ -157,7 +157,7 @@ func (m *member) seatIn(room *Room) *seat {
 	return nil
 }
 
-func (l *ledger) accept(s *seat, m *message) {
+func (l *ledger) accept(s *membership, m *message) {
 	s.received++
 	l.delivered++
 	l.outstanding--

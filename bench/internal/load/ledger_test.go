@@ -22,8 +22,8 @@ func TestLedger(t *testing.T) {
 		"lost to one":           {a: []int{0, 1, 2}, b: []int{0, 2}, err: errMisordered},
 		"members disagree":      {a: []int{0, 1, 2}, b: []int{0, 2, 1}, err: errMisordered},
 		"sender overtaken":      {a: []int{1, 0, 2}, b: []int{1, 0, 2}, err: errMisordered},
-		"doubled":               {a: []int{0, 0, 1, 2}, b: []int{0, 1, 2}, err: errDoubled},
-		"doubled after all had": {a: []int{0, 1, 2}, b: []int{0, 1, 2, 2}, err: errDoubled},
+		"doubled":               {a: []int{0, 0, 1, 2}, b: []int{0, 1, 2}, err: errDuplicated},
+		"doubled after all had": {a: []int{0, 1, 2}, b: []int{0, 1, 2, 2}, err: errDuplicated},
 		"altered":               {a: []int{0, 1, 2}, b: []int{altered, 1, 2}, err: errAltered},
 		"wrong room":            {a: []int{0, 1, 2, foreign}, b: []int{0, 1, 2}, err: errForeign},
 	} {

@@ -23,11 +23,11 @@ type conn struct {
 	fragments  []byte
 	compressed bool // the message being received
 
-	greeted   bool
-	joinEarly bool // as soon as it is greeted
-	joining   int  // joins that await their reply
-	watches   bool
-	hogs      bool
+	greeted          bool
+	joinEarly        bool // as soon as it is greeted
+	joining          int  // joins that await their reply
+	watches          bool
+	callsSlowHandler bool
 	member
 }
 
@@ -125,7 +125,7 @@ func (k *conn) read() {
 		k.fail("the server hung up")
 	case k.tls != nil:
 		k.client.wireBytes += int(n)
-		k.tls.feed(input[:n])
+		k.tls.receive(input[:n])
 	default:
 		k.client.wireBytes += int(n)
 		k.received(input[:n])

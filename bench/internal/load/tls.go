@@ -42,8 +42,8 @@ func (t *tlsLayer) run(suspend func(struct{}) bool) {
 	}
 }
 
-// feed returns once all of p has been used.
-func (t *tlsLayer) feed(p []byte) {
+// receive returns once all of p has been used.
+func (t *tlsLayer) receive(p []byte) {
 	t.input = p
 	t.resume()
 }

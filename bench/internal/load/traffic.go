@@ -21,9 +21,9 @@ type Traffic struct {
 }
 
 // Publish sends n messages from the room's first member, in one write.
-func (c *Client) Publish(room *Room, n, size int) { c.publish(room.seats[0], n, size) }
+func (c *Client) Publish(room *Room, n, size int) { c.publish(room.memberships[0], n, size) }
 
-func (c *Client) publish(from *seat, n, size int) {
+func (c *Client) publish(from *membership, n, size int) {
 	start := now()
 	c.frames = c.frames[:0]
 	for range n {
@@ -37,7 +37,7 @@ func (c *Client) publish(from *seat, n, size int) {
 
 // Expect has the first room await one message that someone else publishes. Its
 // data must be Payload(n, size), where n counts the client's messages from zero.
-func (c *Client) Expect(size int) { c.ledger.record(c.rooms[0].seats[0], size) }
+func (c *Client) Expect(size int) { c.ledger.record(c.rooms[0].memberships[0], size) }
 
 // AwaitFirst serves until there is a delivery, however long that takes.
 func (c *Client) AwaitFirst() error {
@@ -57,11 +57,11 @@ func (c *Client) Pace(t Traffic, d time.Duration) error {
 		due += gap
 		turn := c.paced
 		c.paced++
-		seats := c.rooms[turn*stride%len(c.rooms)].seats
+		memberships := c.rooms[turn*stride%len(c.rooms)].memberships
 		if t.OneSender {
-			seats = seats[:1]
+			memberships = memberships[:1]
 		}
-		c.publish(seats[(turn/len(c.rooms)+turn%len(c.rooms))%len(seats)], 1, t.Payload)
+		c.publish(memberships[(turn/len(c.rooms)+turn%len(c.rooms))%len(memberships)], 1, t.Payload)
 		// Even when late, read: a generator that only writes is a slow reader.
 		c.poll(due)
 		if err := c.Serve(due - now()); err != nil {
@@ -91,4 +91,4 @@ func (c *Client) Delivered() int { return c.ledger.delivered }
 func (c *Client) Drain() error { return c.await("deliveries", c.Outstanding) }
 
 // Linger listens a little longer, so that a last message sent twice shows.
-func (c *Client) Linger() error { return c.Serve(doubleWindow) }
+func (c *Client) Linger() error { return c.Serve(duplicateWindow) }

@@ -16,9 +16,9 @@ type Workload struct {
 	MassJoin bool
 	// Rest is how long to leave the crowd idle before reading memory.
 	Rest time.Duration
-	// Hogs is how many connections keep a slow request running. The target must
-	// be servers/slow, and the crowd must have that many without a seat.
-	Hogs int
+	// SlowCallers is how many connections keep a slow request running. The target must be
+	// servers/slow, and the crowd must have that many connections that are in no room.
+	SlowCallers int
 	Traffic
 	// WarmUp is unmeasured traffic, for compilers, buffers and TCP's quick ACKs.
 	WarmUp, Duration time.Duration
@@ -47,7 +47,7 @@ func (c *Client) Run(w Workload, server Meter) (Metrics, error) {
 	r := &run{c, w, server, Metrics{}}
 	base := server.Memory()
 	r.metrics[BaseMemory] = float64(base) / mebibyte
-	c.Seat(w.Crowd)
+	c.Plan(w.Crowd)
 	for _, phase := range []struct {
 		wanted bool
 		run    func() error
@@ -55,7 +55,7 @@ func (c *Client) Run(w Workload, server Meter) (Metrics, error) {
 		{true, r.connect},
 		{w.MassJoin, r.massJoin},
 		{w.Rest > 0, func() error { return r.rest(base) }},
-		{w.Hogs > 0, r.startHogs},
+		{w.SlowCallers > 0, r.startSlowCallers},
 		{w.Rate > 0 || w.Window > 0, r.traffic},
 		{w.MassDisconnect, r.massDisconnect},
 	} {
@@ -115,12 +115,12 @@ func (r *run) rest(base int64) error {
 	return err
 }
 
-func (r *run) startHogs() error {
-	for _, k := range r.conns[len(r.conns)-r.w.Hogs:] {
-		k.hogs = true
+func (r *run) startSlowCallers() error {
+	for _, k := range r.conns[len(r.conns)-r.w.SlowCallers:] {
+		k.callsSlowHandler = true
 		k.sendText(slowRequest)
 	}
-	return r.await("slow replies", func() int { return max(0, r.w.Hogs-r.jobs) })
+	return r.await("slow replies", func() int { return max(0, r.w.SlowCallers-r.jobs) })
 }
 
 func (r *run) traffic() error {
@@ -147,7 +147,7 @@ func (r *run) traffic() error {
 	r.metrics[WallRate] = deliveries / took.wallSeconds / 1e6
 	r.metrics[WireBytes] = float64(r.wireBytes-before.wireBytes) / deliveries
 	r.metrics[BusyMemory] = float64(r.server.Memory()) / mebibyte
-	if r.w.Hogs > 0 {
+	if r.w.SlowCallers > 0 {
 		r.metrics[JobRate] = float64(r.jobs-before.jobs) / took.wallSeconds
 	}
 	if latencies := r.ledger.latencies; paced {

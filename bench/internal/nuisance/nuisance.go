@@ -1,6 +1,6 @@
-// Package nuisance plays the clients that a gateway meets beside the good ones:
-// those that come and go, stop reading, or break the protocol. Each actor is a
-// goroutine with one blocking connection at a time, and checks the gateway's answer.
+// Package nuisance simulates the troublesome clients that a gateway meets: those that come and
+// go, stop reading, or break the protocol. Each is a goroutine with one blocking connection at
+// a time, and checks the gateway's answer.
 package nuisance
 
 import (
@@ -18,19 +18,19 @@ import (
 	"github.com/roomcast/roomcast/bench/internal/load"
 )
 
-// visitLimit is beyond every deadline of the gateway's.
+// visitLimit is longer than any of the gateway's timeouts.
 const visitLimit = 90 * time.Second
 
-// Troupe is all the actors. Its fields are set before [Troupe.Run].
-type Troupe struct {
+// Clients is all the troublesome clients. Its fields are set before [Clients.Run].
+type Clients struct {
 	// Port is the gateway's, on 127.0.0.1.
 	Port int
 	// Churners each visit about twice a second, and join one of the crowd's Rooms.
 	Churners, Rooms int
-	// SlowReaders join Firehose. Whoever publishes there adds the bytes to Poured.
-	SlowReaders int
-	Firehose    string
-	Poured      atomic.Int64
+	// SlowReaders join the room Firehose. Whoever publishes there adds the bytes to FirehoseBytes.
+	SlowReaders   int
+	Firehose      string
+	FirehoseBytes atomic.Int64
 
 	// These count the visits that ended as they should.
 	Churned, CutOff, Refused atomic.Int64
@@ -38,13 +38,13 @@ type Troupe struct {
 	visits atomic.Int64
 }
 
-// Run plays until ctx ends, or until the gateway treats a visit wrongly.
-func (t *Troupe) Run(ctx context.Context) error {
+// Run continues until ctx ends, or until the gateway treats a connection wrongly.
+func (t *Clients) Run(ctx context.Context) error {
 	actors, ctx := errgroup.WithContext(ctx)
 	cast := func(count int, role string, pause time.Duration, done *atomic.Int64, play func(*visit) error) {
 		for i := range count {
 			actors.Go(func() error {
-				// The first pause spreads the actors out.
+				// The first pause spreads the clients out in time.
 				for wait := pause * time.Duration(i) / time.Duration(count); sleep(ctx, wait); wait = pause {
 					if err := t.visit(ctx, play); ctx.Err() != nil {
 						break
@@ -83,7 +83,7 @@ type visit struct {
 	input  *bufio.Reader
 }
 
-func (t *Troupe) visit(ctx context.Context, play func(*visit) error) error {
+func (t *Clients) visit(ctx context.Context, play func(*visit) error) error {
 	number := int(t.visits.Add(1))
 	// Sources vary, so that sockets in TIME_WAIT never use up the ports.
 	conn, err := net.DialTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 2, byte(1+number%250))}, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: t.Port})

@@ -23,7 +23,7 @@ const (
 )
 
 // churn joins a busy room and a new one, and leaves in one of three ways.
-func (t *Troupe) churn(v *visit) error {
+func (t *Clients) churn(v *visit) error {
 	if err := v.enter(load.RoomName(v.number%t.Rooms), fmt.Sprint("passing", v.number)); err != nil {
 		return err
 	}
@@ -42,11 +42,11 @@ func (t *Troupe) churn(v *visit) error {
 }
 
 // stall stops reading, and later finds that it has been cut off.
-func (t *Troupe) stall(v *visit) error {
+func (t *Clients) stall(v *visit) error {
 	if err := v.enter(t.Firehose); err != nil {
 		return err
 	}
-	for enough := t.Poured.Load() + stallBytes; t.Poured.Load() < enough && sleep(v.ctx, 50*time.Millisecond); {
+	for enough := t.FirehoseBytes.Load() + stallBytes; t.FirehoseBytes.Load() < enough && sleep(v.ctx, 50*time.Millisecond); {
 	}
 	return v.awaitEnd()
 }

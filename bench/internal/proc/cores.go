@@ -50,9 +50,9 @@ func (c Cores) pinThread(id int) error {
 	return os.NewSyscallError("sched_setaffinity", unix.SchedSetaffinity(id, &set))
 }
 
-// bequeath calls fork on a thread that is confined to c. The child then has its
-// cores from the first instruction, when runtimes size their thread pools.
-func (c Cores) bequeath(fork func() error) error {
+// forkOn calls fork on a thread that is confined to c. The child inherits those cores from its
+// first instruction, which matters because runtimes size their thread pools at startup.
+func (c Cores) forkOn(fork func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	before, err := Allowed()

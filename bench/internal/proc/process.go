@@ -25,7 +25,7 @@ func Start(cmd *exec.Cmd, cores Cores) (*Process, error) {
 		cmd.Stdout = &p.output
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if err := cores.bequeath(cmd.Start); err != nil {
+	if err := cores.forkOn(cmd.Start); err != nil {
 		return nil, err
 	}
 	go func() {

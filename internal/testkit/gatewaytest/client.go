@@ -124,7 +124,7 @@ func (c *Client) read() {
 	}
 }
 
-var errImpatient = errors.New("nothing came in time")
+var errTimedOut = errors.New("nothing came in time")
 
 // take removes the first frame that matches, waiting for one if need be.
 func (c *Client) take(matches func(Frame) bool) (Frame, error) {
@@ -151,7 +151,7 @@ func (c *Client) take(matches func(Frame) bool) (Frame, error) {
 		select {
 		case <-c.changed:
 		case <-deadline.C:
-			return Frame{}, errImpatient
+			return Frame{}, errTimedOut
 		}
 	}
 }

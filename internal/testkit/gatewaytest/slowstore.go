@@ -41,7 +41,7 @@ func StartSlowStore(t testing.TB, server *NATS, perSecond int) *SlowStore {
 			held := make(chan heldWrite, 1<<16)
 			running.Go(func() { _, _ = io.Copy(near, far); _ = near.Close() })
 			running.Go(func() { s.release(held, far) })
-			running.Go(func() { s.sort(near, far, held); close(held); _ = far.Close() })
+			running.Go(func() { s.splitWrites(near, far, held); close(held); _ = far.Close() })
 		}
 	})
 	t.Cleanup(func() { _ = listener.Close(); running.Wait() })
@@ -53,9 +53,9 @@ type heldWrite struct {
 	due   time.Time
 }
 
-// sort reads a client's side of the NATS protocol. A write to be stored is a
-// publish whose reply goes to a subject for acknowledgements.
-func (s *SlowStore) sort(near, far net.Conn, held chan<- heldWrite) {
+// splitWrites reads a client's side of the NATS protocol, and holds back the writes to the
+// store. Those are the publishes whose reply goes to a subject for acknowledgements.
+func (s *SlowStore) splitWrites(near, far net.Conn, held chan<- heldWrite) {
 	var due time.Time
 	for input := bufio.NewReader(near); ; {
 		command, err := input.ReadBytes('\n')
