@@ -98,8 +98,9 @@ func encodeGob(value any) []byte {
 	return encoded.Bytes()
 }
 
-// Ask runs the call on every live node. It takes no longer than the call's wait,
-// and names the nodes that did not answer.
+// Ask runs the call on every live node. It names the nodes that did not answer within
+// the call's wait. If the bus's receiver is stuck, it gives up one more wait and
+// a second after this node has answered.
 func (c Call[Q, A]) Ask(ctx context.Context, question Q) (answers []A, missing []string) {
 	type remote struct {
 		name string

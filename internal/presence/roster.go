@@ -138,7 +138,7 @@ func (ro *roster) maintain() {
 	switch {
 	case ro.uses == 0 && time.Since(ro.unusedSince) > rosterKeep:
 		ro.drop()
-	case ro.stale && !ro.asking && ro.subscription != nil:
+	case ro.stale && !ro.asking && !ro.room.tracker.bus.Alone():
 		ro.askForSnapshots()
 	}
 }
