@@ -1,26 +1,26 @@
 // A backend's mix of admin API calls, checked against connected members. It kicks only its own.
 import { call } from "./lib/api.js";
 import { expect } from "./lib/metrics.js";
-import { countdown, fill, makeOptions, pace, play, Seating, settle } from "./lib/run.js";
+import { countdown, connectMembers, makeOptions, pace, runScript, RoomLayout, awaitDeliveries } from "./lib/run.js";
 import { count, duration, positive } from "./lib/settings.js";
 
 /** @typedef {import("./lib/room.js").Room} Room */
 
-const seating = new Seating(count("CONNECTIONS", 100), count("ROOM_SIZE", 10));
+const layout = new RoomLayout(count("CONNECTIONS", 100), count("ROOM_SIZE", 10));
 const DURATION = duration("DURATION", "30s");
 /** Rounds of calls a second in each room. */
 const RATE = positive("RATE", 1);
 const BATCH = 5;
 
 export { setup } from "./lib/run.js";
-export const options = makeOptions(seating.vus, DURATION);
+export const options = makeOptions(layout.vus, DURATION);
 
 /** @param {string} prefix */
 export default function (prefix) {
-  return play(async () => {
+  return runScript(async () => {
     await call("GET /nodes");
-    const rooms = seating.rooms(prefix);
-    await fill(rooms);
+    const rooms = layout.rooms(prefix);
+    await connectMembers(rooms);
     let directs = 0;
     await pace(RATE * rooms.length, DURATION, async (turn) => {
       const room = rooms[turn % rooms.length];
@@ -30,7 +30,7 @@ export default function (prefix) {
       directs++;
       await inspect(room);
     });
-    await settle(rooms);
+    await awaitDeliveries(rooms);
     const arrived = () => rooms.reduce((sum, room) => sum + room.members[0].directs, 0);
     await countdown(() => directs - arrived());
     expect(arrived() === directs, `${directs} direct messages arrive, not ${arrived()}`);

@@ -1,7 +1,7 @@
 // One large room, fed through the admin API. The last virtual user publishes, and the others listen.
 import { call } from "./lib/api.js";
 import { Room } from "./lib/room.js";
-import { fill, makeOptions, play, settle, sleep, vuIndex } from "./lib/run.js";
+import { connectMembers, makeOptions, runScript, awaitDeliveries, sleep, vuIndex } from "./lib/run.js";
 import { count, duration, positive, TIMEOUT, VUS } from "./lib/settings.js";
 
 const CONNECTIONS = count("CONNECTIONS", 1000);
@@ -18,7 +18,7 @@ export const options = makeOptions(LISTENERS + 1, DURATION);
 
 /** @param {string} prefix */
 export default function (prefix) {
-  return play(() => (vuIndex() < LISTENERS ? listen : feed)(`${prefix}:fanout`));
+  return runScript(() => (vuIndex() < LISTENERS ? listen : feed)(`${prefix}:fanout`));
 }
 
 /** @param {string} name */
@@ -26,10 +26,10 @@ async function listen(name) {
   const [first, end] = [vuIndex(), vuIndex() + 1].map((i) => Math.floor((i * CONNECTIONS) / LISTENERS));
   const room = new Room(name, end - first, first);
   room.expected = MESSAGES;
-  await fill([room]);
+  await connectMembers([room]);
   await untilFull(name, () => room.members.some((member) => member.ledger.distinct > 0));
   await sleep(DURATION);
-  await settle([room]);
+  await awaitDeliveries([room]);
 }
 
 /** @param {string} name */
@@ -47,7 +47,7 @@ async function feed(name) {
 /**
  * Waits until every virtual user's members have joined.
  * @param {string} room
- * @param {() => boolean} begun tells that they have, though some may have left again
+ * @param {() => boolean} begun reports that all have joined, even if some have since left
  */
 async function untilFull(room, begun) {
   for (let most = 0, grew = Date.now(); !begun(); await sleep(CENSUS_PERIOD)) {

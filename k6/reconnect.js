@@ -2,10 +2,10 @@
 // drop at once, come back at once on the next node, and must get what they missed. Needs history.
 import { Counter } from "k6/metrics";
 import { expect, fail } from "./lib/metrics.js";
-import { fill, makeOptions, pace, play, Seating, settle, sleep } from "./lib/run.js";
+import { connectMembers, makeOptions, pace, runScript, RoomLayout, awaitDeliveries, sleep } from "./lib/run.js";
 import { count, duration, positive } from "./lib/settings.js";
 
-const seating = new Seating(count("CONNECTIONS", 1000), count("ROOM_SIZE", 10));
+const layout = new RoomLayout(count("CONNECTIONS", 1000), count("ROOM_SIZE", 10));
 const DURATION = duration("DURATION", "30s");
 /** Messages a second in each room. */
 const RATE = positive("RATE", 1);
@@ -14,20 +14,20 @@ const STORMS = count("STORMS", 3);
 const resumed = new Counter("resumed");
 
 export { setup } from "./lib/run.js";
-const common = makeOptions(seating.vus, DURATION);
+const common = makeOptions(layout.vus, DURATION);
 export const options = { ...common, thresholds: { ...common.thresholds, resumed: ["count>0"] } };
 
 /** @param {string} prefix */
 export default function (prefix) {
-  return play(async () => {
-    const rooms = seating.rooms(prefix);
-    await fill(rooms);
+  return runScript(async () => {
+    const rooms = layout.rooms(prefix);
+    await connectMembers(rooms);
     if (!rooms[0].members[0].cursor) throw new Error("resuming needs history, which is off for these rooms");
     await Promise.all([
       pace(RATE * rooms.length, DURATION, async (turn) => rooms[turn % rooms.length].members[0]?.publish()),
       storms(rooms.flatMap((room) => room.members.slice(1))),
     ]);
-    await settle(rooms);
+    await awaitDeliveries(rooms);
   });
 }
 

@@ -1,7 +1,7 @@
 // Does this deployment work? A few members of one room try every request.
 import { expect } from "./lib/metrics.js";
 import { Room } from "./lib/room.js";
-import { fill, makeOptions, pace, play, settle } from "./lib/run.js";
+import { connectMembers, makeOptions, pace, runScript, awaitDeliveries } from "./lib/run.js";
 import { count, duration, positive, WS_URLS } from "./lib/settings.js";
 
 const CONNECTIONS = count("CONNECTIONS", Math.max(2, WS_URLS.length));
@@ -13,11 +13,11 @@ export const options = makeOptions(1, DURATION);
 
 /** @param {string} prefix */
 export default function (prefix) {
-  return play(async () => {
+  return runScript(async () => {
     const room = new Room(`${prefix}:smoke`, CONNECTIONS);
-    await fill([room]);
+    await connectMembers([room]);
     await pace(RATE, DURATION, () => room.publish());
-    await settle([room]);
+    await awaitDeliveries([room]);
 
     const [member] = room.members;
     await member.request("ping");

@@ -1,4 +1,4 @@
-/** Opens a connection, and keeps it open until `close` or a refusal that no retry would mend. */
+/** Opens a connection, and keeps it open until `close` or a refusal that no retry would fix. */
 export function connect(url: string | URL, options?: Options): Client;
 
 export interface Options {
@@ -26,7 +26,7 @@ export interface Client {
   join<Data = any>(room: string, options?: JoinOptions): Room<Data>;
   /** Publishes to a room without joining it. */
   publish(room: string, data: unknown, options?: PublishOptions): Promise<Receipt>;
-  /** Closes for good, and rejects the requests that are unanswered. */
+  /** Closes the client permanently, and rejects the requests that are unanswered. */
   close(): void;
 }
 
@@ -51,7 +51,7 @@ export interface JoinOptions {
 
 export interface Room<Data = any> {
   readonly name: string;
-  /** Settles with the first join. Awaiting it is optional. */
+  /** Resolves or rejects when the first join is answered. Awaiting it is optional. */
   readonly ready: Promise<{ cursor?: string; recovered?: boolean }>;
   /** How far this handle has read; absent in a room without history. */
   readonly cursor: string | undefined;
@@ -69,11 +69,11 @@ export interface RoomEvents<Data = any> {
   message: Message<Data>;
   /** Messages may be missing here, so reload what they would have changed. */
   gap: { room: string; cursor?: string };
-  /** `cursor` has moved on, and nothing was missed. */
+  /** `cursor` has advanced without a new message, and nothing was missed. */
   mark: { room: string; cursor: string };
   online: Present & { room: string };
   offline: Present & { room: string };
-  /** The gateway took the connection out of the room, or refused it after a reconnect. The handle is spent. */
+  /** The gateway took the connection out of the room, or refused it after a reconnect. The handle emits nothing more. */
   left: { room: string; reason: string };
   /** A join was refused. */
   error: RoomcastError;
@@ -91,7 +91,7 @@ export interface Message<Data = any> {
 }
 
 export interface PublishOptions {
-  /** Publishes with the same key are stored once. The client makes one up if none is given. */
+  /** Publishes with the same key are stored once. The client generates one if none is given. */
   key?: string;
   /** Never stored, retried or kept through an outage. */
   volatile?: boolean;
@@ -111,7 +111,7 @@ export interface HistoryQuery {
 export interface HistoryPage<Data = any> {
   /** Oldest first. */
   messages: Message<Data>[];
-  /** There are others in the query's direction. */
+  /** There are more messages in the direction of the query. */
   more: boolean;
   /** Messages right after the query's `after` may be gone. */
   gap?: boolean;

@@ -1,10 +1,10 @@
 // Roomcast's client (MIT licence). client.d.ts describes the API. A Link keeps the
-// socket, an Outbox the unanswered requests, and a Subscription each room's place.
+// socket, an Outbox the unanswered requests, and a Subscription each room's cursor.
 
 /** @import * as API from "./client.js" */
 /** @typedef {Record<string, any>} Frame */
 
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 const MAX_BACKOFF_MS = 20_000;
 const MAX_QUEUE = 1000;
 const WAKE_EVENTS = ["online", "offline", "pageshow", "visibilitychange"];
@@ -28,7 +28,7 @@ export function connect(url, options = {}) {
 
   /** @param {Frame} push */
   function onPush(push) {
-    if (push.op === "joined" && !rooms.has(push.room)) subscribe(push.room).seat(push);
+    if (push.op === "joined" && !rooms.has(push.room)) subscribe(push.room).onJoined(push);
     if (push.op === "joined" || push.op === "direct") events.emit(push.op, push);
     else rooms.get(push.room)?.receive(push);
   }
@@ -134,7 +134,7 @@ class Link {
   /** @param {string} json @param {(reply: Frame) => void} onReply */
   call(json, onReply) {
     const text = `{"id":${++this.#lastId},${json.slice(1)}`;
-    // A new connection's limit is not known before its hello, which the gateway judges.
+    // The limit is unknown until hello is answered, so the gateway checks that one.
     const limit = this.state === "connected" ? this.hello.max_message : Infinity;
     if (new TextEncoder().encode(text).length > limit) {
       return onReply({ op: "error", code: "too_large", message: `a request has at most ${limit} bytes` });
@@ -147,7 +147,7 @@ class Link {
    * How long the next request must wait. Each holds its credit until it is
    * answered, so that even a batch which the network delays stays within the rate.
    */
-  pause() {
+  rateDelay() {
     const { rate } = this.hello;
     if (!rate) return 0;
     const time = now();
@@ -180,7 +180,7 @@ class Link {
     this.#timer = setTimeout(action, delay);
   }
 
-  async #greeting() {
+  async #buildHello() {
     const { token, user, info } = this.#options;
     return JSON.stringify({ op: "hello", token: typeof token === "function" ? await token() : token, user, info });
   }
@@ -188,9 +188,9 @@ class Link {
   async #open() {
     const epoch = this.#hangUp();
     this.#opening = true;
-    this.#after(2 * PATIENCE_MS, () => this.#drop());
+    this.#after(2 * TIMEOUT_MS, () => this.#drop());
     try {
-      const greeting = await this.#greeting();
+      const hello = await this.#buildHello();
       if (epoch !== this.#epoch) return;
       /** @type {WebSocket} */
       const socket = (this.#socket = new (this.#options.WebSocket ?? WebSocket)(this.#url, "roomcast.v1"));
@@ -199,7 +199,7 @@ class Link {
       socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
       socket.onopen = () => {
         socket.onerror = () => {}; // a close follows, with the code
-        this.call(greeting, (reply) => this.#greeted(reply));
+        this.call(hello, (reply) => this.#onHello(reply));
       };
     } catch (error) {
       if (epoch !== this.#epoch) return;
@@ -214,12 +214,12 @@ class Link {
   }
 
   /** @param {Frame} reply */
-  #greeted(reply) {
+  #onHello(reply) {
     const renewed = this.state === "connected";
     if (reply.op === "error") {
       this.#refusal = reply;
       if (renewed) this.#renewIn(reply.retry_after_ms ?? backoff(2));
-      // No close follows a malformed hello, and no retry would mend it.
+      // No close follows a malformed hello, and no retry would fix it.
       else if (reply.code === "bad_request") this.close(failure(reply.code, reply.message));
       if (renewed && reply.code === "too_large") {
         this.#events.emit("error", failure(reply.code, `the new token is past --max-message: ${reply.message}`));
@@ -242,8 +242,8 @@ class Link {
     const epoch = this.#epoch;
     const renew = async () => {
       try {
-        const greeting = await this.#greeting();
-        if (epoch === this.#epoch) this.call(greeting, (reply) => this.#greeted(reply));
+        const hello = await this.#buildHello();
+        if (epoch === this.#epoch) this.call(hello, (reply) => this.#onHello(reply));
       } catch (error) {
         if (epoch !== this.#epoch) return;
         this.#renewIn(backoff(2));
@@ -258,7 +258,7 @@ class Link {
     if (this.state === "connected") this.#watch();
     const onReply = this.#calls.get(frame.id);
     if (onReply) {
-      this.pause();
+      this.rateDelay();
       this.#credit--;
       this.#calls.delete(frame.id);
       onReply(frame);
@@ -268,14 +268,14 @@ class Link {
 
   #watch() {
     this.#probing = false;
-    this.#after(this.hello.heartbeat_ms + PATIENCE_MS / 2, () => this.#probe());
+    this.#after(this.hello.heartbeat_ms + TIMEOUT_MS / 2, () => this.#probe());
   }
 
   /** Silence alone proves nothing: the tab may have been frozen, with beats unread. */
   #probe() {
     if (this.#probing) return;
     this.#probing = true;
-    this.#after(PATIENCE_MS, () => this.#drop());
+    this.#after(TIMEOUT_MS, () => this.#drop());
     this.call('{"op":"ping"}', () => {});
   }
 
@@ -292,7 +292,7 @@ class Link {
     if ((code >= 4400 && code < 4500) || (code === 4002 && typeof this.#options.token !== "function")) {
       return this.close(failure(code > 4401 ? "forbidden" : "unauthorized", message, code));
     }
-    if (this.state === "connected" && now() - this.#connectedAt >= PATIENCE_MS) this.#failures = 0;
+    if (this.state === "connected" && now() - this.#connectedAt >= TIMEOUT_MS) this.#failures = 0;
     this.#hangUp();
     this.#notBefore = now() + wait;
     this.#after(wait + backoff(this.#failures++), () => this.#open());
@@ -326,7 +326,7 @@ class Link {
  * @property {(error: API.RoomcastError) => void} reject
  * @property {() => boolean} [stale] Marks the client's own requests, which are retried until then.
  * @property {boolean} [volatile]
- * @property {boolean} [flying]
+ * @property {boolean} [inFlight]
  * @property {API.RoomcastError} [refusal]
  * @property {number} [failures]
  * @property {number} [due]
@@ -378,12 +378,12 @@ class Outbox {
     const { ended } = this.link;
     const lost = failure("unavailable", "the connection was lost before the answer");
     for (const request of this.#queue) {
-      if (ended) this.#fail(request, request.flying || request.deadline ? lost : ended);
-      else if (request.flying && request.op === "publish") {
-        this.#overtake(request);
-        this.#doubt(request, lost);
+      if (ended) this.#fail(request, request.inFlight || request.deadline ? lost : ended);
+      else if (request.inFlight && request.op === "publish") {
+        this.#failOvertaken(request);
+        this.#markUncertain(request, lost);
       }
-      request.flying = false;
+      request.inFlight = false;
     }
   }
 
@@ -400,16 +400,16 @@ class Outbox {
     const joinsFirst = [...this.#queue].sort((a, b) => +(b.op === "join") - +(a.op === "join"));
     for (const request of joinsFirst) {
       const { room, due = 0, deadline = Infinity } = request;
-      if (request.flying || !this.#queue.has(request)) continue;
+      if (request.inFlight || !this.#queue.has(request)) continue;
       if (request.stale?.()) this.#queue.delete(request);
       else if (now() >= deadline) this.#fail(request, failure("unavailable", "it is too late to retry safely"));
       else if (request.volatile && this.link.state === "reconnecting") {
         this.#fail(request, failure("unavailable", "not connected"));
       } else if (this.link.state === "connected" && !held.has(room)) {
-        const wait = Math.max(due - now(), this.link.pause());
+        const wait = Math.max(due - now(), this.link.rateDelay());
         if (wait > 0) soonest = Math.min(soonest, wait);
         // A refused request must first learn whether it was overtaken.
-        if (wait > 0 || (request.refusal && joinsFirst.some((r) => r.flying && r.room === room))) held.add(room);
+        if (wait > 0 || (request.refusal && joinsFirst.some((r) => r.inFlight && r.room === room))) held.add(room);
         else this.#send(request);
       }
     }
@@ -419,16 +419,16 @@ class Outbox {
   /** @param {Request} request */
   #send(request) {
     const { op, room } = request;
-    request.flying = true;
+    request.inFlight = true;
     request.refusal = undefined;
-    // The rest of the window is for a retry's way to the server.
+    // The rest of the window allows for a retry's time in transit.
     request.keyExpires = now() + 0.8 * this.link.hello.key_window_ms;
     const json = JSON.stringify({ ...request.fields(), op, room, retry: request.deadline ? true : undefined });
     this.link.call(json, (reply) => {
-      request.flying = false;
+      request.inFlight = false;
       this.schedule();
       if (reply.op === "error") return this.#refused(request, reply);
-      this.#overtake(request);
+      this.#failOvertaken(request);
       this.#queue.delete(request);
       request.resolve(reply);
     });
@@ -440,21 +440,21 @@ class Outbox {
     request.failures = (request.failures ?? 0) + 1;
     request.due = now() + (wait ?? backoff(request.failures - 1));
     if (code === "rate_limited" || (code === "unavailable" && request.stale)) return;
-    // The server also refuses so a retry in a room without history.
-    const mayPass = !request.deadline || this.#rooms.get(request.room)?.cursor;
-    if (code === "unavailable" && request.op === "publish" && mayPass) this.#doubt(request, error);
+    // A retry in a room without history also gets unavailable, and never succeeds.
+    const maySucceed = !request.deadline || this.#rooms.get(request.room)?.cursor;
+    if (code === "unavailable" && request.op === "publish" && maySucceed) this.#markUncertain(request, error);
     else this.#fail(request, error);
   }
 
   /** A publish's outcome is unknown. @param {Request} request @param {API.RoomcastError} error */
-  #doubt(request, error) {
+  #markUncertain(request, error) {
     const room = this.#rooms.get(request.room);
     request.deadline ??= request.keyExpires;
-    if (request.volatile || (room?.seated && !room.cursor)) this.#fail(request, error);
+    if (request.volatile || (room?.joinedOnce && !room.cursor)) this.#fail(request, error);
   }
 
   /** Fails the refused publishes that could now only arrive out of order. @param {Request} winner */
-  #overtake(winner) {
+  #failOvertaken(winner) {
     if (winner.op !== "publish" || winner.volatile) return;
     for (const request of this.#queue) {
       if (request === winner) return;
@@ -478,14 +478,14 @@ class Outbox {
  *   admitted?: boolean, held?: Frame[], cursor?: string }} Member
  */
 
-/** The connection's seat in a room, which all its members share. */
+/** The connection's membership of a room, which all handles share. */
 class Subscription {
   /** @type {string | undefined} */ cursor;
   /** @type {Set<Member>} */ #members = new Set();
   /** @type {Map<string, unknown>} */ #users = new Map();
   /** @type {Set<string> | undefined} Users whose pushes are newer than the list being loaded. */ #changed;
-  seated = false;
-  /** Until the join reply, pushes belong to an earlier seat. */
+  joinedOnce = false;
+  /** Until the join reply, pushes belong to an earlier join. */
   #live = false;
   #joining = false;
   #watching = false;
@@ -528,11 +528,11 @@ class Subscription {
   }
 
   /** @param {Frame} reply @param {API.JoinOptions} asked */
-  seat(reply, asked = {}) {
-    const missed = this.seated && !reply.recovered;
-    this.#live = this.seated = true;
+  onJoined(reply, asked = {}) {
+    const missed = this.joinedOnce && !reply.recovered;
+    this.#live = this.joinedOnce = true;
     this.cursor = reply.cursor;
-    if (missed) this.#tell({ op: "gap", room: this.#room, cursor: this.cursor });
+    if (missed) this.#emitAll({ op: "gap", room: this.#room, cursor: this.cursor });
     for (const member of this.#members) if (!member.admitted) this.#admit(member, asked, reply.recovered ?? false);
   }
 
@@ -545,7 +545,7 @@ class Subscription {
       this.#notePresence(push);
     } else {
       this.cursor = push.cursor ?? this.cursor;
-      this.#tell(push);
+      this.#emitAll(push);
     }
   }
 
@@ -571,13 +571,13 @@ class Subscription {
       stale,
       fields: () => {
         const [first] = this.#members;
-        const start = this.seated ? { since: this.cursor } : { since: first.since, last: first.last };
+        const start = this.joinedOnce ? { since: this.cursor } : { since: first.since, last: first.last };
         return (asked = { ...(this.#live ? {} : start), presence: wanted() });
       },
       resolve: (reply) => {
         this.#joining = false;
         this.#watching = !!asked.presence;
-        if (!this.#live) this.seat(reply, asked);
+        if (!this.#live) this.onJoined(reply, asked);
         this.#changed = undefined;
         if (this.#watching)
           this.#loadUsers().catch(() => {}); // the room's rule may hide them
@@ -588,7 +588,7 @@ class Subscription {
         this.#joining = false;
         if (this.#outbox.link.ended) return;
         const listeners = [...this.#members].map((member) => member.events);
-        if (!this.#live) this.#end(error, this.seated ? { room: this.#room, reason: error.code } : undefined);
+        if (!this.#live) this.#end(error, this.joinedOnce ? { room: this.#room, reason: error.code } : undefined);
         if (listeners.map((events) => events.emit("error", error)).includes(false)) this.#events.emit("error", error);
       },
     });
@@ -604,7 +604,7 @@ class Subscription {
     /** @type {Frame[]} */
     const held = [...this.#users].map(([user, info]) => ({ op: "online", room, user, info }));
     Object.assign(member, { admitted: true, held, cursor });
-    // A seat that the backend gave may come without the right to read history.
+    // A join by the backend may come without the right to read history.
     const unread = (/** @type {Frame} */ error) => (error.code === "forbidden" ? [] : [gap]);
     const past = await (cursor && missing > 0 ? this.#upTo(cursor, missing).catch(unread) : []);
     await member.resolve({ cursor, recovered }); // whoever awaits it may yet add listeners
@@ -645,11 +645,11 @@ class Subscription {
   #notePresence(push) {
     if (this.#users.has(push.user) === (push.op === "online")) return;
     if (!this.#users.delete(push.user)) this.#users.set(push.user, push.info);
-    this.#tell(push);
+    this.#emitAll(push);
   }
 
   /** @param {Frame} push */
-  #tell(push) {
+  #emitAll(push) {
     for (const member of [...this.#members]) if (member.admitted) this.#deliver(member, push);
   }
 

@@ -73,14 +73,14 @@ export class Connection {
   #await(id, what) {
     return new Promise((resolve, reject) => {
       /** @param {Frame | Error} outcome */
-      const settle = (outcome) => {
+      const finish = (outcome) => {
         clearTimeout(timer);
         this.#waiting.delete(id);
         if (outcome instanceof Error) reject(new Error(`${what} at ${this.url}: ${outcome.message}`));
         else resolve(outcome);
       };
-      const timer = setTimeout(() => settle(new Error(`no answer in ${TIMEOUT} ms`)), TIMEOUT);
-      this.#waiting.set(id, settle);
+      const timer = setTimeout(() => finish(new Error(`no answer in ${TIMEOUT} ms`)), TIMEOUT);
+      this.#waiting.set(id, finish);
     });
   }
 
@@ -107,6 +107,6 @@ export class Connection {
 
   /** @param {string} cause */
   #abandon(cause) {
-    for (const settle of this.#waiting.values()) settle(new Error(cause));
+    for (const finish of this.#waiting.values()) finish(new Error(cause));
   }
 }

@@ -38,7 +38,7 @@ export function makeOptions(vus, duration) {
 export const vuIndex = () => exec.vu.idInTest - 1;
 
 /** Connections in rooms of one size, the last perhaps smaller. Each room belongs to one virtual user. */
-export class Seating {
+export class RoomLayout {
   /**
    * @param {number} connections
    * @param {number} roomSize
@@ -69,7 +69,7 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(() => resolve(u
  * Runs a virtual user's script. An exception ends the whole run, which k6 would not do by itself.
  * @param {() => Promise<void>} script
  */
-export async function play(script) {
+export async function runScript(script) {
   let last = Date.now();
   const lagTimer = setInterval(() => {
     generatorLag.add(Math.max(0, Date.now() - last - LAG_PERIOD));
@@ -91,7 +91,7 @@ export async function play(script) {
  * out, unless it is the very first: then the settings are wrong or the gateway is down.
  * @param {Room[]} rooms
  */
-export async function fill(rooms) {
+export async function connectMembers(rooms) {
   const [first, ...queue] = rooms.flatMap((room) => room.members);
   await first.enter();
   let next = 0;
@@ -146,7 +146,7 @@ export async function countdown(remaining) {
  * Waits for the deliveries that are due, and counts those that never come as lost.
  * @param {Room[]} rooms
  */
-export async function settle(rooms) {
+export async function awaitDeliveries(rooms) {
   const members = rooms.flatMap((room) => room.members);
   const due = () => members.reduce((sum, { room, ledger }) => sum + Math.max(0, room.expected - ledger.distinct), 0);
   await countdown(due);

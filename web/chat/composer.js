@@ -3,7 +3,7 @@
 /** @import { Conversation } from "./conversation.js" */
 import { byId } from "../ui/dom.js";
 
-// Safari ends a composition before the keydown of its Enter, and marks that only so.
+// Safari ends a composition before the keydown of its Enter, and this key code is the only sign of that.
 const IME_KEY_CODE = 229;
 
 export class Composer {

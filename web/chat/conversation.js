@@ -1,4 +1,4 @@
-// One room as the chat app sees it. All use of a room's handle is here, and none of the page.
+// One room as the chat app sees it. This is the only file that uses a room's handle, and it does not touch the DOM.
 
 /** @import { Client, Message, Room } from "../client.js" */
 /**
@@ -104,7 +104,7 @@ export class Conversation {
   noteTyping() {
     if (Date.now() - this.#typedAt < TYPING_REPEAT_MS) return;
     this.#typedAt = Date.now();
-    this.#room.publish({ typing: true }, { volatile: true }).catch(() => {}); // nobody misses one
+    this.#room.publish({ typing: true }, { volatile: true }).catch(() => {}); // a lost typing signal does no harm
   }
 
   async loadOlder() {

@@ -56,7 +56,7 @@ export class Timeline {
     const { entries, outgoing } = conversation;
     const above = scroller.scrollTop;
     const below = scroller.scrollHeight - scroller.clientHeight - above;
-    // Only the reader's own scrolling leaves the end. A resize or a new row does not.
+    // Only the reader's own scrolling stops the list from following new messages. A resize or a new row does not.
     if (!entries.length || (this.#reachesEnd && below <= AT_END_PX && above >= this.#drawnTop))
       conversation.readingBack = false;
     else if (above < this.#drawnTop && below > 1) conversation.readingBack = true;
@@ -66,7 +66,9 @@ export class Timeline {
     this.#reachesEnd = start + WINDOW >= entries.length;
     const shown = [...entries.slice(start, start + WINDOW), ...(this.#reachesEnd ? outgoing : [])];
 
-    const restore = conversation.readingBack ? this.#holdPlace() : () => (scroller.scrollTop = scroller.scrollHeight);
+    const restore = conversation.readingBack
+      ? this.#saveScrollPosition()
+      : () => (scroller.scrollTop = scroller.scrollHeight);
     this.#drawBeginning(conversation, start);
     this.#showRows(shown).forEach((row, i) => updateRow(row, conversation, shown[i], shown[i - 1]));
     restore();
@@ -88,8 +90,8 @@ export class Timeline {
     return below < NEAR_EDGE_PX ? Math.max(start, Math.min(last, start + STEP)) : start;
   }
 
-  /** Returns a function that puts what is being read back where it is now. Safari has no scroll anchoring. */
-  #holdPlace() {
+  /** Returns a function that scrolls the rows being read back to where they are now. Safari has no scroll anchoring. */
+  #saveScrollPosition() {
     const { top } = this.#scroller.getBoundingClientRect();
     // The bottom edge, because a row loses its byline when an earlier one by its author loads.
     const edge = (/** @type {Element} */ row) => row.getBoundingClientRect().bottom;

@@ -6,16 +6,16 @@ import { follow, record, rig } from "./rig.js";
 const HOUR = 3_600_000;
 
 test("reports each state once, and leaves nothing behind when closed", async (t) => {
-  const { connect, gateway, pass, settle, clock, listeners } = rig(t);
+  const { connect, gateway, pass, roundTrips, clock, listeners } = rig(t);
   const client = connect();
   const states = record(client, "state");
   const errors = record(client, "error");
-  await settle();
+  await roundTrips();
   assert.equal(client.user, "ada");
   gateway.socket.cut();
   await pass(2000);
   client.close();
-  await settle();
+  await roundTrips();
   assert.deepEqual(states, ["connecting", "connected", "reconnecting", "connected", "closed"]);
   assert.deepEqual(errors, []);
   assert.equal(clock.countTimers() + listeners.size, 0);
@@ -30,9 +30,9 @@ test("opens no socket when closed at once", async (t) => {
 });
 
 test("spreads even the first retry over a whole second", async (t) => {
-  const { connect, gateway, pass, settle } = rig(t);
+  const { connect, gateway, pass, roundTrips } = rig(t);
   for (let i = 0; i < 100; i++) connect();
-  await settle();
+  await roundTrips();
   const cutAt = Date.now();
   for (const socket of [...gateway.sockets]) socket.cut();
   await pass(1100);
@@ -115,11 +115,11 @@ for (const code of [1000, 1001, 1006, 1009, 4000, 4001, 4002, 4003, 4004, 4500])
 }
 
 test("closes on a malformed hello", async (t) => {
-  const { connect, gateway, settle } = rig(t);
+  const { connect, gateway, roundTrips } = rig(t);
   gateway.refuse = () => ({ code: "bad_request" });
   const client = connect({ user: ".." });
   const errors = record(client, "error", (error) => error.code);
-  await settle();
+  await roundTrips();
   assert.deepEqual([client.state, errors], ["closed", ["bad_request"]]);
 });
 

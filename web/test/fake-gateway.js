@@ -62,14 +62,14 @@ export class FakeGateway {
     const log = volatile ? undefined : this.log(room);
     const message = { op: "message", room, user, data, ts: Date.now(), cursor: log && `c${log.length + 1}` };
     log?.push(message);
-    for (const socket of this.sockets) if (socket.seats.has(room)) socket.push(message);
+    for (const socket of this.sockets) if (socket.rooms.has(room)) socket.push(message);
     return message.cursor;
   }
 
   setPresent(room, user, present) {
     this.others[present ? "add" : "delete"](user);
     for (const socket of this.sockets) {
-      if (socket.seats.get(room)?.presence) socket.push({ op: present ? "online" : "offline", room, user });
+      if (socket.rooms.get(room)?.presence) socket.push({ op: present ? "online" : "offline", room, user });
     }
   }
 
@@ -98,12 +98,12 @@ export class FakeGateway {
       const oldest = this.#expired.get(room) ?? 0;
       const recovered = since && Boolean(log) && position(since) >= oldest;
       const start = recovered ? position(since) : Math.max(oldest, log?.length - last);
-      socket.seats.set(room, { presence });
+      socket.rooms.set(room, { presence });
       reply({ cursor: log && `c${start}`, recovered });
       for (const message of log?.slice(start) ?? []) socket.push(message);
       return REPLIED;
     },
-    leave: ({ room }, socket) => void socket.seats.delete(room),
+    leave: ({ room }, socket) => void socket.rooms.delete(room),
     publish: ({ room, data, key, volatile, retry }, { user }) => {
       if (retry && !this.log(room)) return { op: "error", code: "unavailable", message: "it would not be stored" };
       const first = this.#keys.get(`${room} ${key}`);
@@ -128,7 +128,7 @@ export class FakeGateway {
 const position = (cursor) => Number(cursor.slice(1));
 
 class FakeSocket {
-  seats = new Map();
+  rooms = new Map();
   createdAt = Date.now();
   closed = false;
   /** A severed link carries nothing more, and tells nobody. */
@@ -183,7 +183,7 @@ class FakeSocket {
 
   sever() {
     this.severed = true;
-    this.seats.clear();
+    this.rooms.clear();
     clearTimeout(this.#beat);
     clearTimeout(this.#expiry);
   }

@@ -23,11 +23,11 @@ test("queues while offline, however long, and sends in order", async (t) => {
 });
 
 test("hears its own queued messages, because it joins first", async (t) => {
-  const { connect, settle } = rig(t);
+  const { connect, roundTrips } = rig(t);
   const client = connect();
   client.publish("lobby", "early");
   const seen = transcript(client.join("lobby"));
-  await settle();
+  await roundTrips();
   assert.deepEqual(seen, ["early"]);
 });
 
@@ -81,10 +81,10 @@ for (const [how, elapse] of Object.entries({
 
 for (const joined of [true, false]) {
   test(`never doubles a message in a room without history (joined: ${joined})`, async (t) => {
-    const { connected, gateway, pass, settle, goDown, comeBack } = rig(t);
+    const { connected, gateway, pass, roundTrips, goDown, comeBack } = rig(t);
     const client = await connected();
     if (joined) client.join("live:game");
-    await settle();
+    await roundTrips();
     const delivered = t.mock.method(gateway, "publish");
     const outcome = follow(client.publish("live:game", "move"));
     await pass(LATENCY + 1);
@@ -105,11 +105,11 @@ test("leaves the outcome open when a retry is refused, whatever the code", async
 });
 
 test("drops a volatile message in an outage", async (t) => {
-  const { connected, gateway, goDown, settle, comeBack } = rig(t);
+  const { connected, gateway, goDown, roundTrips, comeBack } = rig(t);
   const client = await connected();
   goDown();
   const outcome = follow(client.publish("lobby", "typing", { volatile: true }));
-  await settle();
+  await roundTrips();
   await comeBack();
   assert.deepEqual([outcome.state, gateway.received("publish")], ["unavailable", []]);
 });
@@ -128,11 +128,11 @@ test("retries an unavailable store under the caller's key", async (t) => {
 });
 
 test("waits out retry_after_ms, and holds later messages behind", async (t) => {
-  const { connected, gateway, pass, settle } = rig(t);
+  const { connected, gateway, pass, roundTrips } = rig(t);
   const client = await connected();
   refusePublishes(gateway, 1, { code: "rate_limited", retry_after_ms: 3000 });
   client.publish("lobby", 1);
-  await settle();
+  await roundTrips();
   client.publish("lobby", 2);
   await pass(4000);
   const [refused, retried] = gateway.received("publish");
@@ -167,11 +167,11 @@ test("paces a backlog to the gateway's rate", async (t) => {
 });
 
 test("rejects with the protocol's code, and keeps the connection", async (t) => {
-  const { connected, gateway, settle } = rig(t);
+  const { connected, gateway, roundTrips } = rig(t);
   const client = await connected();
   refusePublishes(gateway, 1, { code: "forbidden" });
   const outcomes = ["refused", "é".repeat(512), 1n, "fine"].map((data) => follow(client.publish("lobby", data)));
-  await settle();
+  await roundTrips();
   assert.deepEqual(
     outcomes.map(({ state }) => state),
     ["forbidden", "too_large", "TypeError", "resolved"],
@@ -181,13 +181,13 @@ test("rejects with the protocol's code, and keeps the connection", async (t) => 
 });
 
 test("rejects what is waiting when it is closed", async (t) => {
-  const { connected, goDown, settle } = rig(t);
+  const { connected, goDown, roundTrips } = rig(t);
   const client = await connected();
   goDown();
   const room = client.join("lobby");
   const outcomes = [room.ready, room.publish(1), room.history(), room.presence()].map(follow);
   client.close();
-  await settle();
+  await roundTrips();
   assert.deepEqual(
     outcomes.map(({ state }) => state),
     Array(4).fill("unavailable"),

@@ -35,7 +35,7 @@ export function rig(t, seed = 1) {
     listeners,
     pass: (ms) => clock.tickAsync(ms),
     /** Leaves time for several round trips. */
-    settle: () => clock.tickAsync(20 * LATENCY),
+    roundTrips: () => clock.tickAsync(20 * LATENCY),
     fire(type) {
       for (const entry of [...listeners]) if (entry.type === type) entry.listener({ type });
     },
@@ -45,7 +45,7 @@ export function rig(t, seed = 1) {
     },
     async connected(options) {
       const client = world.connect(options);
-      await world.settle();
+      await world.roundTrips();
       return client;
     },
     goDown() {
@@ -55,7 +55,7 @@ export function rig(t, seed = 1) {
     async comeBack() {
       gateway.up = true;
       world.fire("online");
-      await world.settle();
+      await world.roundTrips();
     },
   };
   return world;

@@ -8,11 +8,11 @@ function publishAll(gateway, ...items) {
 }
 
 test("resumes from the join's cursor when no message has come yet", async (t) => {
-  const { connected, gateway, settle, goDown, comeBack } = rig(t);
+  const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
   publishAll(gateway, "before");
   const room = (await connected()).join("lobby");
   const seen = transcript(room);
-  await settle();
+  await roundTrips();
   goDown();
   publishAll(gateway, 1, 2);
   await comeBack();
@@ -20,23 +20,23 @@ test("resumes from the join's cursor when no message has come yet", async (t) =>
 });
 
 test("replays `last` only once", async (t) => {
-  const { connected, gateway, settle, goDown, comeBack } = rig(t);
+  const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
   publishAll(gateway, 1, 2, 3);
   const seen = transcript((await connected()).join("lobby", { last: 2 }));
-  await settle();
+  await roundTrips();
   goDown();
   await comeBack();
   assert.deepEqual(seen, [2, 3]);
 });
 
 test("follows marks, and passes on the gateway's gaps", async (t) => {
-  const { connected, gateway, settle, goDown, comeBack } = rig(t);
+  const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
   const seen = transcript((await connected()).join("lobby"));
-  await settle();
+  await roundTrips();
   gateway.socket.push({ op: "gap", room: "lobby", cursor: "c5" });
   gateway.socket.push({ op: "mark", room: "lobby", cursor: "c9" });
   gateway.socket.push({ op: "invented-later", room: "lobby" });
-  await settle();
+  await roundTrips();
   goDown();
   await comeBack();
   assert.deepEqual([seen, gateway.received("join")[1].since], [["gap"], "c9"]);
@@ -44,21 +44,21 @@ test("follows marks, and passes on the gateway's gaps", async (t) => {
 
 for (const name of ["lobby", "live:game"]) {
   test(`signals a gap when ${name} cannot be resumed`, async (t) => {
-    const { connected, gateway, settle, goDown, comeBack } = rig(t);
+    const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
     const seen = transcript((await connected()).join(name));
-    await settle();
+    await roundTrips();
     goDown();
     gateway.publish(name, "lost");
     gateway.expire("lobby");
     await comeBack();
     gateway.publish(name, "next");
-    await settle();
+    await roundTrips();
     assert.deepEqual(seen, ["gap", "next"]);
   });
 }
 
 test("starts from a saved cursor, or says that it cannot", async (t) => {
-  const { connected, gateway, settle } = rig(t);
+  const { connected, gateway, roundTrips } = rig(t);
   publishAll(gateway, 1);
   gateway.expire("lobby");
   publishAll(gateway, 2, 3);
@@ -66,17 +66,17 @@ test("starts from a saved cursor, or says that it cannot", async (t) => {
   const seen = [transcript(fresh)];
   const expired = (await connected()).join("lobby", { since: "c0", last: 2 });
   seen.push(transcript(expired));
-  await settle();
+  await roundTrips();
   assert.deepEqual(seen, [[3], ["gap", 2, 3]]);
   assert.deepEqual([(await fresh.ready).recovered, (await expired.ready).recovered], [true, false]);
 });
 
 test("reports only what changed in presence across a reconnect", async (t) => {
-  const { connected, gateway, settle, goDown, comeBack } = rig(t);
+  const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
   gateway.others = new Set(["bo", "cy", "di"]);
   const room = (await connected()).join("lobby", { presence: true });
   const [online, offline] = ["online", "offline"].map((name) => record(room, name, ({ user }) => user));
-  await settle();
+  await roundTrips();
   goDown();
   gateway.others = new Set(["bo", "di", "ed"]);
   await comeBack();
@@ -85,32 +85,32 @@ test("reports only what changed in presence across a reconnect", async (t) => {
 });
 
 test("trusts a presence push over a list that was still loading", async (t) => {
-  const { connected, gateway, settle } = rig(t);
+  const { connected, gateway, roundTrips } = rig(t);
   gateway.others = new Set(["bo", "cy", "di"]);
   gateway.refuse = ({ op, after }) => void (op === "presence" && after && gateway.setPresent("lobby", "bo", false));
   const room = (await connected()).join("lobby", { presence: true });
-  await settle();
+  await roundTrips();
   assert.deepEqual([...room.users.keys()], ["cy", "di"]);
 });
 
 test("gives two parts of a page their own replay, presence and leave", async (t) => {
-  const { connected, gateway, settle } = rig(t);
+  const { connected, gateway, roundTrips } = rig(t);
   gateway.others = new Set(["bo"]);
   publishAll(gateway, 1, 2, 3);
   const client = await connected();
   const badge = client.join("lobby", { last: 1 });
   const [inBadge, onlineInBadge] = [transcript(badge), record(badge, "online")];
-  await settle();
+  await roundTrips();
 
   const panel = client.join("lobby", { last: 2, presence: true });
   const online = record(panel, "online", ({ user }) => user);
   const listenAfterReady = panel.ready.then(() => transcript(panel));
   publishAll(gateway, 4);
-  await settle();
+  await roundTrips();
   badge.leave();
   badge.leave();
   publishAll(gateway, 5);
-  await settle();
+  await roundTrips();
   assert.deepEqual(
     [inBadge, await listenAfterReady],
     [
@@ -121,17 +121,17 @@ test("gives two parts of a page their own replay, presence and leave", async (t)
   assert.deepEqual([onlineInBadge, online], [[], ["bo"]]);
 
   panel.leave();
-  await settle();
-  assert.equal(gateway.socket.seats.size, 0);
+  await roundTrips();
+  assert.equal(gateway.socket.rooms.size, 0);
 });
 
 for (const state of ["connecting", "connected", "reconnecting"]) {
   for (const pause of [0, LATENCY / 2, LATENCY + 1, 3 * LATENCY]) {
     test(`joins, leaves and joins again while ${state}, ${pause} ms apart`, async (t) => {
-      const { connect, gateway, pass, settle } = rig(t);
+      const { connect, gateway, pass, roundTrips } = rig(t);
       publishAll(gateway, 1, 2);
       const client = connect();
-      if (state !== "connecting") await settle();
+      if (state !== "connecting") await roundTrips();
       if (state === "reconnecting") gateway.socket.cut();
       const first = client.join("lobby", { last: 2 });
       await pass(pause);
@@ -141,38 +141,38 @@ for (const state of ["connecting", "connected", "reconnecting"]) {
       const seen = transcript(client.join("lobby", { last: 1 }));
       await pass(2000);
       publishAll(gateway, 3);
-      await settle();
+      await roundTrips();
       assert.deepEqual([afterLeaving, seen], [[], [2, 3]]);
     });
   }
 }
 
 test("a listener that throws breaks nothing else, and one that is removed hears no more", async (t) => {
-  const { connect, gateway, settle } = rig(t);
+  const { connect, gateway, roundTrips } = rig(t);
   const logged = t.mock.method(console, "error", () => {});
   const client = connect();
   const room = client.join("lobby");
   client.on("state", () => assert.fail("from a state listener"));
   const off = room.on("message", () => assert.fail("from a message listener"));
   const seen = transcript(room);
-  await settle();
+  await roundTrips();
   publishAll(gateway, 1);
-  await settle();
+  await roundTrips();
   off();
   publishAll(gateway, 2);
-  await settle();
+  await roundTrips();
   assert.deepEqual([seen, logged.mock.callCount()], [[1, 2], 3]);
 });
 
 test("reports a refused join to the room, or else to the client", async (t) => {
-  const { connected, gateway, settle } = rig(t);
+  const { connected, gateway, roundTrips } = rig(t);
   const client = await connected();
   gateway.refuse = ({ room }) => ({ code: "forbidden", message: room });
   const watched = client.join("watched");
   const errors = [watched, client].map((source) => record(source, "error", (error) => error.message));
   const ready = follow(watched.ready);
   client.join("unwatched");
-  await settle();
+  await roundTrips();
   assert.deepEqual([ready.state, errors], ["forbidden", [["watched"], ["unwatched"]]]);
 });
 
@@ -188,12 +188,12 @@ test("retries a join for as long as the gateway is unavailable", async (t) => {
 });
 
 test("does not rejoin a room that it was put out of, or lost the right to", async (t) => {
-  const { connected, gateway, settle, goDown, comeBack } = rig(t);
+  const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
   const client = await connected();
   const left = ["banned", "revoked"].map((name) => record(client.join(name), "left", ({ reason }) => reason));
-  await settle();
+  await roundTrips();
   gateway.socket.push({ op: "left", room: "banned", reason: "banned" });
-  await settle();
+  await roundTrips();
   gateway.refuse = ({ op }) => op === "join" && { code: "forbidden" };
   for (let i = 0; i < 2; i++) {
     goDown();
@@ -206,42 +206,42 @@ test("does not rejoin a room that it was put out of, or lost the right to", asyn
   );
 });
 
-test("takes a seat that the backend gave without asking for it, and hears direct messages", async (t) => {
-  const { connected, gateway, settle } = rig(t);
+test("accepts a join that the backend made, and hears direct messages", async (t) => {
+  const { connected, gateway, roundTrips } = rig(t);
   const client = await connected();
   const direct = record(client, "direct", ({ data }) => data);
   let seen;
   client.on("joined", ({ room }) => (seen = transcript(client.join(room))));
-  gateway.socket.seats.set("lobby", {});
+  gateway.socket.rooms.set("lobby", {});
   gateway.socket.push({ op: "joined", room: "lobby", reason: "added", cursor: "c0" });
   publishAll(gateway, "welcome");
   gateway.socket.push({ op: "direct", data: "psst" });
-  await settle();
+  await roundTrips();
   assert.deepEqual([seen, direct, gateway.received("join")], [["welcome"], ["psst"], []]);
 });
 
-test("keeps a seat that the backend gave, though history and presence are refused", async (t) => {
-  const { connected, gateway, settle } = rig(t);
+test("stays in a room that the backend added it to, though history and presence are refused", async (t) => {
+  const { connected, gateway, roundTrips } = rig(t);
   const client = await connected();
   gateway.refuse = () => ({ code: "forbidden" });
-  gateway.socket.seats.set("lobby", {});
+  gateway.socket.rooms.set("lobby", {});
   gateway.socket.push({ op: "joined", room: "lobby", reason: "added", cursor: "c0" });
-  await settle();
+  await roundTrips();
   const seen = transcript(client.join("lobby", { last: 10, presence: true }));
   publishAll(gateway, "welcome");
-  await settle();
+  await roundTrips();
   assert.deepEqual(seen, ["welcome"]);
 });
 
 for (let seed = 1; seed <= 30; seed++) {
   test(`through random faults, sees all once and in order (seed ${seed})`, async (t) => {
-    const { connected, gateway, pass, settle, fire } = rig(t, seed);
+    const { connected, gateway, pass, roundTrips, fire } = rig(t, seed);
     const roll = chance(seed + 1000);
     gateway.rate = 20;
     const client = await connected();
     const room = client.join("lobby", { presence: true });
     const seen = transcript(room);
-    await settle();
+    await roundTrips();
     const outcomes = new Map();
     const visitors = [];
     const visits = [];
