@@ -194,7 +194,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	for name, flag := range Flags() {
-		if flag.PlaceHolder == "FILE" && flag.Tag.Type != "place" {
+		if flag.PlaceHolder == "FILE" && flag.Tag.Type != "homepath" {
 			t.Errorf("--%s does not expand ~/", name)
 		}
 	}
