@@ -70,22 +70,16 @@ func (c connection) Deliver(lines []byte) {
 	}
 }
 
-func (n *Node) accept(conn *poller.Conn) poller.Handler {
-	m := &Member{Conn: conn, Dismissed: make(chan rooms.Dismissal, 1), node: n}
-	n.accepted <- m
-	return connection{m}
-}
-
 // TryConnect signs somebody in on a loop. No loop may be blocked.
 func (n *Node) TryConnect(loop int, who rooms.Identity) (m *Member, err error) {
 	n.t.Helper()
 	// A connection goes to the loop that has the fewest, so the wanted one comes up in the end.
 	for m == nil || m.Conn.Loop().Index() != loop {
-		peer, err := net.Dial("tcp", n.address)
-		testkit.Check(n.t, err)
-		n.t.Cleanup(func() { _ = peer.Close() })
-		m = testkit.Receive(n.t, "a connection", n.accepted)
-		m.Peer = peer
+		m = &Member{Dismissed: make(chan rooms.Dismissal, 1), node: n}
+		m.Peer = n.Dial(func(conn *poller.Conn) poller.Handler {
+			m.Conn = conn
+			return connection{m}
+		})
 	}
 	m.Do(func() {
 		m.Client, err = n.Hub.Connect(rooms.Arrival{Who: who, Conn: m.Conn, Member: connection{m}, Encoder: encoder, Sink: connection{m}})

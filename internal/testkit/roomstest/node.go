@@ -6,6 +6,7 @@ package roomstest
 import (
 	"context"
 	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"testing"
@@ -27,9 +28,9 @@ type Node struct {
 	Bus    *bus.Bus
 	Server *poller.Server
 
-	t        testing.TB
-	address  string
-	accepted chan *Member
+	t       testing.TB
+	address string
+	openers chan func(*poller.Conn) poller.Handler // for the connection that is being dialled
 }
 
 func policy(room string) rooms.Policy {
@@ -58,7 +59,7 @@ func StartOn(t testing.TB, natsURL, name string, changes ...func(*rooms.Options)
 	for _, change := range changes {
 		change(&opts)
 	}
-	n := &Node{Hub: rooms.New(opts), Bus: b, Server: server, t: t, accepted: make(chan *Member, 1)}
+	n := &Node{Hub: rooms.New(opts), Bus: b, Server: server, t: t, openers: make(chan func(*poller.Conn) poller.Handler, 1)}
 	t.Cleanup(func() {
 		ended, cancel := context.WithCancel(context.Background())
 		cancel()
@@ -66,10 +67,25 @@ func StartOn(t testing.TB, natsURL, name string, changes ...func(*rooms.Options)
 		n.Hub.Close()
 	})
 	testkit.Check(t, n.Hub.Prepare(Context(t)))
-	address, err := server.Listen("127.0.0.1:0", n.accept)
+	address, err := server.Listen("127.0.0.1:0", func(conn *poller.Conn) poller.Handler { return (<-n.openers)(conn) })
 	testkit.Check(t, err)
 	n.address = address.String()
 	return n
+}
+
+// Dial connects to the node, and returns once open has made the connection's handler.
+func (n *Node) Dial(open func(*poller.Conn) poller.Handler) net.Conn {
+	n.t.Helper()
+	opened := make(chan struct{})
+	n.openers <- func(conn *poller.Conn) poller.Handler {
+		defer close(opened)
+		return open(conn)
+	}
+	peer, err := net.Dial("tcp", n.address)
+	testkit.Check(n.t, err)
+	n.t.Cleanup(func() { _ = peer.Close() })
+	testkit.Receive(n.t, "the connection to open", opened)
+	return peer
 }
 
 // Context ends after [testkit.Patience], or with the test.
