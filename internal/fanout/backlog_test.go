@@ -76,6 +76,24 @@ func TestWhatAFullBacklogDropsIsMadeKnown(t *testing.T) {
 	}
 }
 
+func TestManyLightRoomsStopAtTwiceTheLimit(t *testing.T) {
+	l := newLoop()
+	l.backlog.limit = 512 * event.Overhead
+	var members []*client
+	for range 1500 {
+		r := new(Room)
+		members = append(members, l.join(r, Live))
+		emitMany(r, 1)
+	}
+	l.finish()
+	got := map[string]int{}
+	for _, c := range members {
+		got[c.take()]++
+	}
+	const kept = 10 + 2*512
+	testkit.Equal(t, "what the rooms got", got, map[string]int{"x": kept, "gap": 1500 - kept})
+}
+
 // follower checks that a member gets each of its room's numbers once and in
 // order, but for those that it is told it has missed.
 type follower struct {
