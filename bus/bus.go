@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -44,6 +45,7 @@ type Bus struct {
 	live, reads *nats.Conn
 	connected   atomic.Bool // live's state, readable without nats.go's lock
 	reconnects  atomic.Uint64
+	dials       atomic.Uint64 // live's connections so far, counted before they are used
 	dialError   atomic.Pointer[error]
 	broken      chan error
 
@@ -68,6 +70,7 @@ func Open(opts Options) (_ *Bus, err error) {
 	b.unstored.Min, b.unstored.Limit = store.MinInFlight, store.MaxInFlight
 	b.unstored.Resize(0)
 	b.peers.nodes, b.peers.questions = map[NodeID]*peer{}, map[uint64]*asked{}
+	b.peers.silentFirstRelease = map[string]time.Time{}
 	b.broken = make(chan error, 1)
 	defer func() {
 		if err != nil {
@@ -104,6 +107,7 @@ func Open(opts Options) (_ *Bus, err error) {
 // Start begins to send and receive.
 func (b *Bus) Start(h Handler) {
 	b.handler = h
+	b.reviewWildcard()
 	b.running.Go(b.send)
 	b.running.Go(b.confirm)
 	b.running.Go(b.receive)
@@ -114,14 +118,15 @@ func (b *Bus) Start(h Handler) {
 // has no store until all its nodes are there. An error that does not wrap
 // [ErrUnavailable] will not go away by waiting.
 func (b *Bus) Prepare(ctx context.Context) error {
-	rewound := b.embedded != nil && b.dir.record.Rewound
-	if err := b.store.Prepare(ctx, rewound); err != nil {
+	if err := b.store.Prepare(ctx); err != nil {
 		return err
 	}
-	if rewound {
-		b.log.Warn("the data directory was copied, or its machine stopped without warning; earlier cursors will not resume")
-		b.dir.record.Rewound = false
-		if err := b.dir.save(); err != nil {
+	if b.alone && b.dir.record.Rewound {
+		b.log.Warn("this machine stopped without warning and may have lost messages; earlier cursors will not resume")
+		if err := b.store.MarkLoss(ctx); err != nil {
+			return err
+		}
+		if err := b.dir.update(func(r *nodeRecord) { r.Rewound = false }); err != nil {
 			return err
 		}
 	}

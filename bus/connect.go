@@ -39,7 +39,10 @@ func (b *Bus) connect() (err error) {
 	if b.reads, err = b.dial("reads", func(conn net.Conn) net.Conn { return conn }); err != nil {
 		return err
 	}
-	link := store.Link{Requests: b.reads, Publish: b.publishMsg, Connected: b.connected.Load, AckPrefix: b.ackPrefix}
+	link := store.Link{
+		Requests: b.reads, Publish: b.publishMsg, Connected: b.connected.Load, Dials: b.dials.Load, AckPrefix: b.ackPrefix,
+		AllNodesCurrent: b.allNodesCurrent, RecordUpgrade: b.recordUpgrade,
+	}
 	return b.store.Attach(link)
 }
 

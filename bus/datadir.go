@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
+	"sync"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
@@ -18,8 +18,10 @@ import (
 	"github.com/roomcast/roomcast/internal/store"
 )
 
-// dataFormat versions the data directory's layout and nodeRecord.
-const dataFormat = 1
+// dataFormat versions the data directory's layout and nodeRecord. Format 2 is
+// format 1 with streams that the first release cannot read, so a directory has
+// format 1 until they are upgraded.
+const dataFormat = 2
 
 // The kinds of store that a data directory can hold.
 const (
@@ -32,20 +34,19 @@ type nodeRecord struct {
 	Format int    `json:"format"`
 	Name   string `json:"name"`
 	Store  string `json:"store,omitempty"`
-	// Inode is the directory's. If it differs, this is a copy, perhaps an old one.
-	Inode uint64 `json:"inode"`
 	// Boot identifies the kernel's run while writes may be in its cache alone.
 	Boot string `json:"boot,omitempty"`
-	// Rewound is set from when the store may have lost its newest messages until
-	// it has a new epoch. It would otherwise reuse their sequence numbers, and
-	// cursors that name them would seem to be valid.
+	// Rewound is set from when a standalone store may have lost messages with the
+	// machine's power until that is recorded in the store.
 	Rewound bool `json:"rewound,omitempty"`
 }
 
 // dataDir is a locked data directory.
 type dataDir struct {
-	path   string
-	lock   *flock.Flock
+	path string
+	lock *flock.Flock
+
+	mu     sync.Mutex // guards record once the bus has started
 	record nodeRecord
 }
 
@@ -95,7 +96,7 @@ func (d *dataDir) load() error {
 // adopt checks that opts suit what is stored, and records this run.
 func (d *dataDir) adopt(opts Options) error {
 	r := &d.record
-	r.Format = dataFormat
+	r.Format = max(r.Format, 1)
 	if r.Store == clusteredStore && opts.NodeName != "" && opts.NodeName != r.Name {
 		return fmt.Errorf("the cluster knows it as node %q, so it cannot start as %q", r.Name, opts.NodeName)
 	}
@@ -110,22 +111,35 @@ func (d *dataDir) adopt(opts Options) error {
 	if r.Store != "" && r.Store != wanted {
 		return fmt.Errorf("it holds a %s store, and starting it as a %s one would lose its history; use an empty directory, and bring the data over with a backup (docs/cluster.md)", r.Store, wanted)
 	}
-	info, err := os.Stat(d.path)
-	if err != nil {
-		return err
-	}
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
 		return err
 	}
-	inode, thisBoot := info.Sys().(*syscall.Stat_t).Ino, strings.TrimSpace(string(boot))
-	copied := r.Store != "" && r.Inode != inode
-	lostPower := r.Store == standaloneStore && r.Boot != "" && r.Boot != thisBoot
-	r.Store, r.Inode, r.Boot, r.Rewound = wanted, inode, thisBoot, r.Rewound || copied || lostPower
+	thisBoot := strings.TrimSpace(string(boot))
+	lostPower := r.Boot != "" && r.Boot != thisBoot
+	r.Store, r.Boot, r.Rewound = wanted, thisBoot, wanted == standaloneStore && (r.Rewound || lostPower)
 	if opts.History.Sync {
 		r.Boot = ""
 	}
 	return d.save()
+}
+
+func (d *dataDir) raiseFormat() error {
+	return d.update(func(r *nodeRecord) { r.Format = dataFormat })
+}
+
+// update saves the record if change alters it.
+func (d *dataDir) update(change func(*nodeRecord)) (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	before := d.record
+	if change(&d.record); d.record != before {
+		err = d.save()
+	}
+	if err != nil {
+		d.record = before
+	}
+	return err
 }
 
 func (d *dataDir) save() error {
@@ -138,10 +152,5 @@ func (d *dataDir) save() error {
 
 // close follows the embedded server's shutdown, which syncs its files.
 func (d *dataDir) close() error {
-	var err error
-	if d.record.Boot != "" {
-		d.record.Boot = ""
-		err = d.save()
-	}
-	return errors.Join(err, d.lock.Unlock())
+	return errors.Join(d.update(func(r *nodeRecord) { r.Boot = "" }), d.lock.Unlock())
 }

@@ -29,6 +29,8 @@ type NodeID uint64
 
 type peer struct {
 	name    string
+	release uint64
+	rules   string // see store.Follower
 	beat    uint64
 	heardAt time.Time
 	// unsynced is set when a Sync went ahead without it.
@@ -44,6 +46,9 @@ type peerTable struct {
 	beat     uint64 // our last; zero before the greeting
 	left     bool   // we have said goodbye
 	namesake bool   // another live node has our name
+	// heardAllAt is from when every live node should have been heard; zero before the greeting.
+	heardAllAt         time.Time
+	silentFirstRelease map[string]time.Time // nodes of the first release that fell silent, by name
 
 	questions    map[uint64]*asked
 	lastQuestion uint64
@@ -70,6 +75,9 @@ func (t *peerTable) linkRestored() {
 	t.skipBeat()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if !t.heardAllAt.IsZero() {
+		t.heardAllAt = time.Now().Add(doubtAfter)
+	}
 	for _, p := range t.nodes {
 		p.heardAt = time.Now()
 	}
@@ -96,7 +104,7 @@ func (b *Bus) sendBeat(kind byte) bool {
 	}
 	t.beat++
 	t.left = kind == store.KindGoodbye
-	b.publishLater(b.subjects.EveryNode(), store.Record{Kind: kind, Numbers: [3]uint64{uint64(b.id), t.beat}, Text: b.opts.NodeName}.Encode())
+	b.publishLater(b.subjects.EveryNode(), store.Record{Kind: kind, Numbers: [3]uint64{uint64(b.id), t.beat, release}, Text: b.opts.NodeName, Body: []byte(b.rules())}.Encode())
 	return true
 }
 
@@ -115,7 +123,7 @@ func (b *Bus) greet(ctx context.Context) error {
 	}
 	b.peers.mu.Lock()
 	defer b.peers.mu.Unlock()
-	if b.peers.namesake {
+	if b.peers.heardAllAt = time.Now(); b.peers.namesake {
 		return fmt.Errorf("a node named %q is already running on this bus; give each its own --node-name", b.opts.NodeName)
 	}
 	return nil
@@ -157,7 +165,7 @@ func (b *Bus) takeBeat(from NodeID, r store.Record) {
 	t.mu.Lock()
 	p := t.nodes[from]
 	if p == nil {
-		p = &peer{name: r.Text}
+		p = &peer{name: r.Text, release: r.Numbers[2], rules: string(r.Body)}
 		t.nodes[from] = p
 		b.log.Info("a node is on the bus", "node", p.name)
 		if p.name == b.opts.NodeName {
@@ -168,6 +176,7 @@ func (b *Bus) takeBeat(from NodeID, r store.Record) {
 	missed := number != p.beat+1 || p.unsynced
 	p.beat, p.heardAt, p.unsynced = number, time.Now(), false
 	t.mu.Unlock()
+	b.reviewWildcard()
 	switch r.Kind {
 	case store.KindGreeting:
 		b.sendBeat(store.KindBeat)
@@ -215,6 +224,9 @@ func (b *Bus) forget(id NodeID, saidGoodbye bool) {
 	t := &b.peers
 	t.mu.Lock()
 	name := t.nodes[id].name
+	if t.nodes[id].release < release && !saidGoodbye {
+		t.silentFirstRelease[name] = time.Now()
+	}
 	delete(t.nodes, id)
 	var awaiting []*asked
 	for _, q := range t.questions {

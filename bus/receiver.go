@@ -35,6 +35,10 @@ type receiver struct {
 	missPending atomic.Bool
 	misses      atomic.Uint64
 	complained  time.Time // about an unreadable record
+
+	// See reviewWildcard.
+	allRooms      bool
+	allRoomsUntil time.Time
 }
 
 func newReceiver() receiver {
@@ -116,6 +120,7 @@ func (b *Bus) receive() {
 		case <-ticker.C:
 			drain()
 			b.runTask(b.expirePeers)
+			b.reviewWildcard()
 			b.unstored.Resize(0)
 		case <-b.ctx.Done():
 			return
@@ -136,14 +141,22 @@ func (b *Bus) contain() {
 	}
 }
 
+// route gives a message to the store's follower if it came by a wildcard, and to its subject's subscription.
 func (b *Bus) route(msg *nats.Msg) {
-	b.routesMu.Lock()
-	s := b.routes[msg.Subject]
-	b.routesMu.Unlock()
-	if s == nil || !s.wants(msg) {
-		return
+	var err error
+	subject, isLive := msg.Subject, strings.HasPrefix(msg.Subject, b.subjects.Live())
+	if isLive || msg.Sub.Subject != subject && strings.HasPrefix(subject, b.subjects.Room("")) {
+		var room string
+		room, err = b.store.TakeLive(msg)
+		subject = b.subjects.Room(room)
 	}
-	if err := s.take(msg); err != nil {
+	b.routesMu.Lock()
+	s := b.routes[subject]
+	b.routesMu.Unlock()
+	if s != nil && (isLive || s.wants(msg)) {
+		err = s.take(msg)
+	}
+	if err != nil {
 		b.reportMiss()
 		if time.Since(b.complained) > time.Minute {
 			b.complained = time.Now()
@@ -181,6 +194,7 @@ type pacedConn struct {
 }
 
 func (b *Bus) pace(conn net.Conn) net.Conn {
+	b.dials.Add(1)
 	return &pacedConn{Conn: conn, bus: b, closed: make(chan struct{})}
 }
 

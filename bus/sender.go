@@ -45,9 +45,13 @@ func (b *Bus) publishLater(subject string, payload []byte) {
 	b.outbound.Put(func() { _ = b.live.Publish(subject, payload) })
 }
 
+// publishMsg never carries a write over to a later connection, behind which the store may be another.
 func (b *Bus) publishMsg(msg *nats.Msg, failed func(error)) {
+	dials := b.dials.Load()
 	b.outbound.Put(func() {
-		if err := b.live.PublishMsg(msg); err != nil {
+		if b.dials.Load() != dials {
+			failed(errLinkBroke)
+		} else if err := b.live.PublishMsg(msg); err != nil {
 			failed(err)
 		}
 	})
@@ -64,7 +68,7 @@ func (b *Bus) Broadcast(room string, m Message, done func(error)) error {
 	if !b.connected.Load() {
 		return store.ErrDisconnected
 	}
-	subject, payload := b.subjects.Room(room), store.EncodeMessage(m)
+	subject, payload := b.store.BroadcastSubject(room, m), store.EncodeMessage(m)
 	charge := len(payload) + store.MessageCharge
 	finish := func(err error) {
 		if err == nil {

@@ -77,7 +77,8 @@ func (b *Bus) Read(ctx context.Context, room string, after uint64, upTo Position
 
 // Excerpt includes all that was acknowledged before the call.
 func (b *Bus) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err error) {
-	return b.store.Excerpt(ctx, room, q)
+	e, _, err = b.store.Excerpt(ctx, room, q)
+	return e, err
 }
 
 // Rewind returns the position just before a room's newest count messages.
@@ -91,7 +92,10 @@ func (b *Bus) Survey(ctx context.Context, shard int, rooms []Watermark) (Survey,
 }
 
 // ProveEnd makes sure that later surveys of a shard include all that was stored before the call.
-func (b *Bus) ProveEnd(ctx context.Context, shard int) error { return b.store.ProveEnd(ctx, shard) }
+func (b *Bus) ProveEnd(ctx context.Context, shard int) error {
+	_, err := b.store.ProveEnd(ctx, shard)
+	return err
+}
 
 // MayHaveDropped reports whether a message of a room's shard that was stored
 // less than age ago, between after and newest, can be gone for its age or for

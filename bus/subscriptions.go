@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// A node subscribes to each of its rooms, so that it gets no others. An external
+// A node subscribes to each of its rooms without history, so that it gets no others. An external
 // NATS may limit a connection's subscriptions, and tells neither the limit nor
 // which one it refused. From the first refusal on, new rooms therefore share two
 // wildcard subscriptions, and the receiver drops what nobody here wants.
@@ -51,7 +51,7 @@ func (b *Bus) subscribeAtStart() error {
 	everyNode, thisNode := b.subjects.EveryNode(), b.subjects.Node(uint64(b.id))
 	notes := &Subscription{take: b.takeNote}
 	b.routes[everyNode], b.routes[thisNode] = notes, notes
-	b.subs.fixed = b.listen(everyNode, thisNode, b.ackPrefix+"*")
+	b.subs.fixed = b.listen(everyNode, thisNode, b.ackPrefix+"*", b.subjects.Live()+">")
 	b.subs.wildcards = b.listen(b.subjects.Room("")+"~", b.subjects.Presence("")+"~")
 	if err := b.live.FlushTimeout(linkTimeout); err != nil {
 		return fmt.Errorf("%s does not answer: %w", b.serverName(), err)
@@ -116,6 +116,19 @@ func (s *Subscription) dropOwn() {
 		_ = own.Unsubscribe()
 		delete(s.bus.subs.own, s)
 	}
+}
+
+// hearAllRooms runs on the sender.
+func (b *Bus) hearAllRooms(wanted bool) {
+	if b.subs.sharing || len(b.subs.wildcards) == 0 {
+		return
+	}
+	subject := b.subjects.Room("") + "~"
+	if wanted {
+		subject = b.subjects.Room("") + "*"
+	}
+	unsubscribe(b.subs.wildcards[:1])
+	b.subs.wildcards = append(b.listen(subject), b.subs.wildcards[1:]...)
 }
 
 // wants picks one copy of a message that may come both by a wildcard and by the room's own subscription.

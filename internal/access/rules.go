@@ -4,6 +4,7 @@ package access
 
 import (
 	"fmt"
+	"hash/fnv"
 	"slices"
 	"strings"
 
@@ -90,6 +91,15 @@ func (rs Rules) Covering(p names.Pattern) int {
 func (rs Rules) Policy(room string) event.Policy {
 	r, _ := rs.find(room)
 	return event.Policy{History: r.History, Presence: r.Presence}
+}
+
+// HistoryDigest is equal for rules that give history to the same rooms in the same way.
+func (rs Rules) HistoryDigest() string {
+	hash := fnv.New64a()
+	for _, r := range rs.List {
+		_, _ = fmt.Fprintf(hash, "%q %t\n", r.Match, r.History)
+	}
+	return string(hash.Sum(nil))
 }
 
 // UsesAudience reports whether some rule has an audience.

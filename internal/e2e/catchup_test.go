@@ -54,7 +54,8 @@ func TestAReturningNodeCatchesUpUnnoticed(t *testing.T) {
 			}
 			testkit.Check(t, os.CopyFS(n.DataDir, os.DirFS(oldCopy)))
 		},
-		"an empty directory": func(t *testing.T, n *Node, _ string) { n.DataDir = t.TempDir() },
+		"an old copy in another directory": func(_ *testing.T, n *Node, oldCopy string) { n.DataDir = oldCopy },
+		"an empty directory":               func(t *testing.T, n *Node, _ string) { n.DataDir = t.TempDir() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

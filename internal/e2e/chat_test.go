@@ -101,15 +101,16 @@ func TestNoNameReachesAnotherRoom(t *testing.T) {
 	}
 }
 
-func TestNodeHearsOnlyItsOwnRooms(t *testing.T) {
+func TestNodeHearsOnlyItsOwnRoomsWithoutHistory(t *testing.T) {
 	t.Parallel()
 	nats := NewNATS(t).Start()
-	n := StartOn(t, nats, 1)[0]
-	hears := func() bool { return nats.Server().GlobalAccount().SubscriptionInterest("roomcast.r.bG9iYnk") }
+	n := StartOn(t, nats, 1, rules(t, liveRooms))[0]
+	hears := func() bool { return nats.Server().GlobalAccount().SubscriptionInterest("roomcast.r.bGl2ZQ") }
+	testkit.Eventually(t, "the end of the new store's upgrade", func() bool { return !hears() })
 	c := n.Connect("ada")
-	c.Publish("lobby", 1)
+	c.Publish("live", 1)
 	equal(t, "interest after a publish", hears(), false)
-	c.Join("lobby")
+	c.Join("live")
 	equal(t, "interest after a join", hears(), true)
 	c.Close()
 	testkit.Eventually(t, "the interest to end", func() bool { return !hears() })

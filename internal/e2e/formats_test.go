@@ -2,13 +2,11 @@ package e2e
 
 import (
 	"archive/zip"
-	"encoding/json"
 	"errors"
 	"flag"
 	"net/http"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/roomcast/roomcast/internal/testkit"
@@ -80,20 +78,6 @@ func TestStoredDataOpens(t *testing.T) {
 		testkit.Check(t, err)
 		dir := t.TempDir()
 		testkit.Check(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
-		passOffAsOriginal(t, dir)
 		checkData(t, dir, archive.Comment)
 	}
-}
-
-// passOffAsOriginal makes the directory look like the original and not a copy, because cursors
-// do not resume on a copy.
-func passOffAsOriginal(t *testing.T, dir string) {
-	info, err := os.Stat(dir)
-	testkit.Check(t, err)
-	text, err := os.ReadFile(filepath.Join(dir, "node.json"))
-	var record Fields
-	testkit.Check(t, errors.Join(err, json.Unmarshal(text, &record)))
-	record["inode"] = info.Sys().(*syscall.Stat_t).Ino
-	text, err = json.Marshal(record)
-	testkit.Check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "node.json"), text, 0o600)))
 }

@@ -88,7 +88,7 @@ func TestMaxSubscriptionsMayFallWhileTheGatewayRuns(t *testing.T) {
 	rooms := roomNames("live", 40)
 	crowd := joinAtOnce(t, nodes[0], rooms, Fields{})
 	nats.Stop()
-	natsLimits{account: "max_subscriptions: 5"}.apply(t, nats).Start()
+	natsLimits{account: "max_subscriptions: 6"}.apply(t, nats).Start()
 	nodes[0].AwaitLog("max_subscriptions")
 	for i, c := range crowd {
 		c.Await("gap")
@@ -109,7 +109,7 @@ func TestWebhooksAreSentWithinTheLimitsOfNATS(t *testing.T) {
 		"the server's max_ack_pending":  {jetStream: "max_ack_pending: 3"},
 		"max_request_batch":             {jetStream: "max_request_batch: 1"},
 		"duplicate_window":              {jetStream: `duplicate_window: "30s"`},
-		"max_subscriptions":             {account: "max_subscriptions: 5"},
+		"max_subscriptions":             {account: "max_subscriptions: 6"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -155,7 +155,7 @@ func TestLimitsOfNATSThatLeaveNoRoomAreNamed(t *testing.T) {
 		named  string
 	}{
 		{natsLimits{account: "max_payload: 65536"}, "max_payload of 65536"},
-		{natsLimits{account: "max_subscriptions: 4"}, "max_subscriptions"},
+		{natsLimits{account: "max_subscriptions: 5"}, "max_subscriptions"},
 		{natsLimits{account: "max_connections: 1"}, "maximum account active connections"},
 		{natsLimits{user: `permissions: {subscribe: {deny: "roomcast.r.>"}}`}, "Permissions Violation"},
 		{natsLimits{accountJetStream: "max_streams: 5"}, "maximum number of streams"},

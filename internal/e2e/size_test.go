@@ -23,6 +23,8 @@ func TestManyResumesShareReads(t *testing.T) {
 	t.Parallel()
 	n := Start(t)
 	cursors := publishAll(t, n.Connect("ada"), "r", numbers(0, 50)...)
+	n.Stop() // so that they are not in memory
+	n.Start()
 	var crowd []*Client
 	for i := range size(300, 10_000) {
 		crowd = append(crowd, n.Connect(fmt.Sprint("user", i)))

@@ -53,22 +53,6 @@ func TestHistorySurvivesAKill(t *testing.T) {
 	again.ExpectNothing()
 }
 
-func TestAnOldCopyOfTheDataDoesNotResume(t *testing.T) {
-	t.Parallel()
-	n := Start(t)
-	n.Publish("r", "1")
-	n.Stop()
-	copied := filepath.Join(t.TempDir(), "copy")
-	testkit.Check(t, os.CopyFS(copied, os.DirFS(n.DataDir)))
-	cursor := n.Start().Publish("r", "2")
-	n.Stop()
-	n.DataDir = copied
-	c := n.Start().Connect("ada")
-	publishAll(t, c, "r", numbers(3, 6)...) // which reuse the number of message 2
-	resume(t, c, "r", cursor, false)
-	equal(t, "history", dataOf(c.OK("history", Fields{"room": "r"}).Messages), []string{"1", "3", "4", "5", "6"})
-}
-
 func TestDataDirectoryRefusals(t *testing.T) {
 	t.Parallel()
 	n := Start(t)
@@ -85,9 +69,9 @@ func TestDataDirectoryRefusals(t *testing.T) {
 	equal(t, "the directory", contentsOf(t, n.DataDir), before)
 
 	record := filepath.Join(n.DataDir, "node.json")
-	testkit.Check(t, os.WriteFile(record, []byte(`{"format":2,"name":{"of":"the future"}}`), 0o600))
+	testkit.Check(t, os.WriteFile(record, []byte(`{"format":3,"name":{"of":"the future"}}`), 0o600))
 	before, n.Args = contentsOf(t, n.DataDir), nil
-	expectRefusal(t, n, "format 2", "newer")
+	expectRefusal(t, n, "format 3", "newer")
 	equal(t, "the directory", contentsOf(t, n.DataDir), before)
 }
 

@@ -3,6 +3,7 @@ package history
 import (
 	"encoding/binary"
 	"hash/fnv"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,8 +14,9 @@ import (
 // cursor says "I have all of this room up to seq". Clients keep its text, so that
 // is a stored format.
 type cursor struct {
-	// tag stands for the room and its shard's epoch, so that a cursor from
-	// another room or an earlier store is never taken for a valid one.
+	// tag stands for the room, its stream, and the timeline that seq is on. So a
+	// cursor from another room, another store or a lost part of history is never
+	// taken for a valid one.
 	tag uint64
 	seq uint64
 }
@@ -41,16 +43,37 @@ func parseCursor(text string) (c cursor, ok bool) {
 	return c, c.String() == text
 }
 
-// in returns the cursor's position, and whether it was made for a room in an epoch.
-func (c cursor) in(room string, epoch uint64) (p event.Position, ok bool) {
-	p = event.Position{Epoch: epoch, Seq: c.seq}
-	return p, cursorAt(room, p) == c
+// cursorNames gives the positions of one shard their cursors. It never changes.
+type cursorNames struct {
+	// epoch is that of this node's positions, and changes whenever the stream does
+	// not continue what the node had seen. streamEpoch is the same on all nodes.
+	epoch, streamEpoch uint64
+	timelines          store.Timelines
 }
 
-// Cursor returns the text that clients are given for a position.
-func (r *Room) Cursor(p event.Position) string { return cursorAt(r.name, p).String() }
+func (n *cursorNames) at(room string, seq uint64) cursor {
+	return cursorAt(room, event.Position{Epoch: n.streamEpoch ^ n.timelines.At(seq), Seq: seq})
+}
 
-func messageEvent(room string, epoch uint64, m store.Message) *event.Event {
-	at := cursorAt(room, event.Position{Epoch: epoch, Seq: m.Seq})
-	return &event.Event{Kind: event.Message, Room: room, User: m.User, Data: m.Data, Time: m.Time, Cursor: at.String()}
+// text gives a position of an earlier epoch a cursor that does not resume.
+func (n *cursorNames) text(room string, p event.Position) string {
+	if p.Epoch != n.epoch {
+		return cursorAt(room, p).String()
+	}
+	return n.at(room, p.Seq).String()
+}
+
+// gave reports whether a cursor, which must not be beyond the shard's position, is one of a room's.
+func (n *cursorNames) gave(room string, c cursor) bool { return n.at(room, c.seq) == c }
+
+func (n *cursorNames) message(room string, m store.Message) *event.Event {
+	return &event.Event{Kind: event.Message, Room: room, User: m.User, Data: m.Data, Time: m.Time, Cursor: n.at(room, m.Seq).String()}
+}
+
+func (n *cursorNames) with(t store.Timeline) *cursorNames {
+	return &cursorNames{n.epoch, n.streamEpoch, append(slices.Clip(n.timelines), t)}
+}
+
+func (n *cursorNames) pruned(first uint64) *cursorNames {
+	return &cursorNames{n.epoch, n.streamEpoch, n.timelines.Pruned(first)}
 }

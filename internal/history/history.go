@@ -1,91 +1,96 @@
-// Package history owns rooms' stored messages: it appends them, keeps each
-// room's live ones in order and complete, and finds and reads what a member lacks.
+// Package history owns rooms' stored messages: it appends them, keeps each room's
+// live ones in order and complete, and finds and reads what a member lacks.
+//
+// A node follows all 16 streams whole, so it knows what is stored without asking.
+// Live copies are applied on the bus's receiver, and each stream has a goroutine
+// that fills the holes between them. A stream's lock guards its rooms, which emit
+// their updates under it.
 //
 // Methods are for any goroutine and never wait, unless they take a context.
 // Callbacks run on the bus's goroutines or this package's, and must not wait.
-// A [Room] emits its updates under its own lock, which gives them their order.
 package history
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
 // History is one node's access to stored messages.
 type History struct {
-	store    *store.Store
-	syncBus  func(done func(missing []string, err error))
-	checkers [store.Shards]*checker
-	reads    storeReads
-	started  time.Time
+	store   *store.Store
+	log     *slog.Logger
+	shards  [store.Shards]shard
+	reads   storeReads
+	started time.Time
 
 	repairs, storeReads atomic.Uint64
-	cachedBytes         atomic.Int64
-
-	mu     sync.Mutex
-	cached map[*Room]struct{} // those that have a cache
+	pageBytes           atomic.Int64
 }
 
-// New takes the bus's Sync. The result works while [History.Run] does.
-func New(s *store.Store, syncBus func(done func(missing []string, err error))) *History {
-	h := &History{store: s, syncBus: syncBus, reads: newStoreReads(), started: time.Now(), cached: map[*Room]struct{}{}}
-	for shard := range h.checkers {
-		h.checkers[shard] = &checker{history: h, shard: shard, rooms: map[*Room]struct{}{}, requests: flow.NewQueue[checkRequest]()}
+// New returns a history that needs [History.Receive] to be called, and [History.Run].
+func New(s *store.Store, log *slog.Logger) *History {
+	h := &History{store: s, log: log, reads: newStoreReads(), started: time.Now()}
+	for i := range h.shards {
+		shard := &h.shards[i]
+		shard.history, shard.index, shard.wake, shard.rooms = h, i, make(chan struct{}, 1), map[string]*Room{}
+		shard.recent.limit = int(min(maxRecentBytes, s.History().MaxBytes) / store.Shards)
+		shard.names.Store(new(cursorNames))
 	}
 	return h
 }
 
-// Run returns when ctx ends.
+func (h *History) shardOf(room string) *shard { return &h.shards[store.Shard(room)] }
+
+// Receive is a [store.Follower]'s Stored.
+func (h *History) Receive(shard int, r store.Followed) { h.shards[shard].receive(r) }
+
+// Run follows the streams, which must be there, until ctx ends.
 func (h *History) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, c := range h.checkers {
-		running.Go(func() { c.run(ctx) })
+	for i := range h.shards {
+		f := &follower{shard: &h.shards[i], store: h.store}
+		running.Go(func() { f.run(ctx) })
 	}
 	running.Go(func() { h.reads.serve(ctx) })
+	running.Go(func() {
+		for flow.Sleep(ctx, h.within(markInterval)/4) {
+			for i := range h.shards {
+				h.shards[i].maintain()
+			}
+		}
+	})
 	for flow.Sleep(ctx, time.Second) {
-		h.expireCaches()
+		for i := range h.shards {
+			h.shards[i].expireWaits(time.Now())
+		}
 	}
 }
 
-// Missed has every room checked, because the bus may have lost something.
+// AwaitReady returns once every stream is being followed.
+func (h *History) AwaitReady(ctx context.Context) error {
+	for i := range h.shards {
+		for h.shards[i].await(ctx, 0) != nil {
+			if ctx.Err() != nil {
+				return errBehind
+			}
+		}
+	}
+	return nil
+}
+
+// Missed has every stream's end read now, because the bus may have lost something.
 func (h *History) Missed() {
-	for _, c := range h.checkers {
-		c.mu.Lock()
-		for r := range c.rooms {
-			r.due.Store(0)
-		}
-		c.mu.Unlock()
+	for i := range h.shards {
+		h.shards[i].pollNow.Store(true)
+		flow.Signal(h.shards[i].wake)
 	}
-}
-
-// Append stores a message under a key, which may be empty. It delivers nothing
-// itself: the message comes back from the bus, in the store's order. If it
-// returns no error, it calls done, with an event that shares m.Data.
-func (h *History) Append(room string, m store.Message, key string, done func(*event.Event, error)) error {
-	return h.store.Append(room, m, key, func(position event.Position, err error) {
-		if m.Seq = position.Seq; err != nil {
-			done(nil, err)
-		} else {
-			done(messageEvent(room, position.Epoch, m), nil)
-		}
-	})
-}
-
-// Purge deletes a room's history. Cursors from before it no longer resume.
-func (h *History) Purge(ctx context.Context, room string) error {
-	_, err := flow.Result(ctx, func(done func(*event.Event, error)) {
-		if err := h.Append(room, store.Message{Purge: true}, "", done); err != nil {
-			done(nil, err)
-		}
-	})
-	return err
 }
 
 // Stats is a reading of a node's history.
@@ -98,7 +103,14 @@ type Stats struct {
 
 // Stats never waits.
 func (h *History) Stats() Stats {
-	return Stats{h.repairs.Load(), h.storeReads.Load(), h.cachedBytes.Load()}
+	stats := Stats{h.repairs.Load(), h.storeReads.Load(), h.pageBytes.Load()}
+	for i := range h.shards {
+		s := &h.shards[i]
+		s.mu.Lock()
+		stats.CachedBytes += int64(s.recent.bytes)
+		s.mu.Unlock()
+	}
+	return stats
 }
 
 // clock is monotonic time since the start.

@@ -63,16 +63,28 @@ func (h *History) readPage(ctx context.Context, q Query, maxBytes int) (page Pag
 		query.Seq = max(from.seq, 1)
 	}
 	h.storeReads.Add(1)
-	excerpt, err := h.store.Excerpt(ctx, q.Room, query)
+	excerpt, end, err := h.store.Excerpt(ctx, q.Room, query)
 	if err != nil {
 		return page, err
 	}
-	if _, ours := from.in(q.Room, excerpt.Epoch); text != "" && !ours {
+	// The shard knows the timelines as far as it has got.
+	s, newest := h.shardOf(q.Room), min(from.seq, end)
+	if len(excerpt.Messages) > 0 {
+		newest = max(newest, excerpt.Messages[len(excerpt.Messages)-1].Seq)
+	}
+	if err := s.await(ctx, newest); err != nil {
+		return page, err
+	}
+	names := s.names.Load()
+	if names.streamEpoch != excerpt.Epoch {
+		return page, errBehind
+	}
+	if text != "" && !names.gave(q.Room, from) {
 		return page, event.BadRequest.Errorf("%q is a cursor of another room, or of a history that has been replaced", name)
 	}
-	page.More, page.Gap = excerpt.More, excerpt.Lost
+	page.More, page.Gap = excerpt.More, excerpt.Lost || query.Forward && from.seq < names.timelines.LossBefore()
 	for _, m := range excerpt.Messages {
-		page.Messages = append(page.Messages, messageEvent(q.Room, excerpt.Epoch, m))
+		page.Messages = append(page.Messages, names.message(q.Room, m))
 	}
 	return page, nil
 }

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,7 +12,8 @@ import (
 )
 
 const (
-	// storeTimeout bounds a read of the store, its wait in the queue included.
+	// storeTimeout bounds a read of the store. Its wait in the queue counts only
+	// while no other read succeeds, or a long queue would make all of them fail.
 	storeTimeout = 4 * time.Second
 	// maxStoreReads run at once. Each holds up its stream's writes.
 	maxStoreReads = 4
@@ -29,8 +31,8 @@ type storeReads struct {
 }
 
 type queuedRead struct {
-	due time.Time
-	run func(context.Context)
+	queuedAt time.Time
+	run      func(context.Context) error
 }
 
 func newStoreReads() storeReads {
@@ -38,20 +40,27 @@ func newStoreReads() storeReads {
 	return storeReads{ctx: ctx, stop: stop, queue: flow.NewQueue[queuedRead](), flights: map[any]*[]func(any, error){}}
 }
 
-func (r *storeReads) do(read func(context.Context)) {
-	r.queue.Put(queuedRead{time.Now().Add(storeTimeout), read})
+func (r *storeReads) do(read func(context.Context) error) {
+	r.queue.Put(queuedRead{time.Now(), read})
 }
 
 func (r *storeReads) serve(ctx context.Context) {
 	defer r.stop()
 	var running errgroup.Group
+	var succeededAt atomic.Pointer[time.Time]
 	running.SetLimit(maxStoreReads)
 	r.queue.Serve(ctx.Done(), func(batch []queuedRead) {
 		for _, read := range batch {
 			running.Go(func() error {
-				ctx, cancel := context.WithDeadline(ctx, read.due)
+				since := read.queuedAt
+				if last := succeededAt.Load(); last != nil && last.After(since) {
+					since = *last
+				}
+				ctx, cancel := context.WithDeadline(ctx, since.Add(storeTimeout))
 				defer cancel()
-				read.run(ctx)
+				if read.run(ctx) == nil {
+					succeededAt.Store(new(time.Now()))
+				}
 				return nil
 			})
 		}
@@ -69,7 +78,7 @@ func shareRead[T any](r *storeReads, key any, read func(context.Context) (T, err
 	if waiting == nil {
 		waiting = new([]func(any, error))
 		r.flights[key] = waiting
-		r.do(func(ctx context.Context) {
+		r.do(func(ctx context.Context) error {
 			r.mu.Lock()
 			delete(r.flights, key)
 			r.mu.Unlock()
@@ -77,6 +86,7 @@ func shareRead[T any](r *storeReads, key any, read func(context.Context) (T, err
 			for _, then := range *waiting {
 				then(result, err)
 			}
+			return err
 		})
 	}
 	*waiting = append(*waiting, func(result any, err error) { then(result.(T), err) })

@@ -32,6 +32,8 @@ type Options struct {
 	Server                      *poller.Server
 	Policy                      func(room string) event.Policy
 	MaxData, MaxQueue, MaxRooms int
+	// Rules is equal on nodes whose Policy gives history to the same rooms.
+	Rules string
 	// KeepSets keeps what [presence.Tracker.Follow] needs.
 	KeepSets bool
 	Stored   func(stored Receipt, done func(error))
@@ -61,6 +63,7 @@ type Hub struct {
 	ctx             context.Context // ends with Close
 	cancel          context.CancelFunc
 	running         sync.WaitGroup
+	following       sync.Once
 }
 
 // New returns a hub that needs [Hub.Start], once all topics are registered with
@@ -80,16 +83,17 @@ func New(opts Options) *Hub {
 	h.Bans = bans.New(store.Of(h.bus), h.Cluster, h.enforceBan)
 	h.pace = cluster.Register(h.Cluster, "pace", cluster.Wait+pacePatience, h.awaitMembers)
 	if h.bus.History().Size > 0 {
-		h.history = history.New(store.Of(h.bus), h.bus.Sync)
+		h.history = history.New(store.Of(h.bus), opts.Logger)
+		store.Of(h.bus).Follow(store.Follower{
+			Stored: h.history.Receive, Unstored: h.receiveUnstored,
+			KeepsHistory: func(room string) bool { return h.Policy(room).History }, Rules: opts.Rules,
+		})
 	}
 	return h
 }
 
 // Start starts the bus and the hub's goroutines.
 func (h *Hub) Start() {
-	if h.history != nil {
-		h.running.Go(func() { h.history.Run(h.ctx) })
-	}
 	h.running.Go(func() {
 		for flow.Sleep(h.ctx, time.Second) {
 			h.sampleRates()
@@ -103,6 +107,12 @@ func (h *Hub) Start() {
 func (h *Hub) Prepare(ctx context.Context) error {
 	if err := h.bus.Prepare(ctx); err != nil {
 		return err
+	}
+	if h.history != nil {
+		h.following.Do(func() { h.running.Go(func() { h.history.Run(h.ctx) }) })
+		if err := h.history.AwaitReady(ctx); err != nil {
+			return err
+		}
 	}
 	for err := h.Bans.Refresh(ctx); err != nil; err = h.Bans.Refresh(ctx) {
 		if event.AsError(err).Code != event.Unavailable || !flow.Sleep(ctx, 200*time.Millisecond) {

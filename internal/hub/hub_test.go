@@ -114,7 +114,7 @@ func TestAJoinThatIsInterruptedLeavesNothingBehind(t *testing.T) {
 	} {
 		m, answered := n.Connect(0, "ada"), make(chan error, 1)
 		m.Do(func() {
-			clientOf(m).Join(hub.Join{Room: "r", Presence: true}, func(_ hub.Joined, err error) { answered <- err })
+			clientOf(m).Join(hub.Join{Room: "r", Presence: true, Last: 1}, func(_ hub.Joined, err error) { answered <- err })
 			interrupt(clientOf(m))
 		})
 		err := testkit.Receive(t, "the answer", answered)

@@ -86,7 +86,7 @@ func (j *joining) run() {
 	j.admit()
 }
 
-// awaitRoom waits until the room's subscription holds on every node.
+// awaitRoom waits until the room's subscription holds on every node, or its stream is being followed.
 func (j *joining) awaitRoom() bool { return j.member.client.hub.whenReady(j.member.room, j.resume) }
 
 // loadPresence waits until the node knows who is in the room, so that it can tell what changes.

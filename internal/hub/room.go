@@ -18,7 +18,7 @@ type room struct {
 	members      fanout.Room
 	presence     *presence.Room
 	history      *history.Room     // nil if it stores nothing
-	subscription *bus.Subscription // nil if nothing can come from the bus
+	subscription *bus.Subscription // nil with history, or if this node is alone
 	policy       event.Policy
 	memberships  int32 // guarded by its part of the roomTable
 
@@ -71,10 +71,13 @@ func (h *Hub) openRoom(name string) *room {
 	r := part.rooms[name]
 	if r == nil {
 		r = &room{members: fanout.Room{Name: name}, policy: h.Policy(name)}
-		if r.presence = h.Presence.Open(name); r.policy.History {
+		switch r.presence = h.Presence.Open(name); {
+		case r.policy.History:
 			r.history = h.history.Open(name, r.members.Emit)
-		}
-		if r.ready = h.bus.Alone() && r.history == nil; !r.ready {
+			r.ready = r.history.Ready()
+		case h.bus.Alone():
+			r.ready = true
+		default:
 			r.subscription = h.bus.Subscribe(name, r.receive)
 		}
 		if part.rooms == nil {
@@ -103,18 +106,18 @@ func (h *Hub) closeRoom(r *room) {
 // whenReady reports true if a room is ready. Otherwise it calls then later, from any goroutine.
 func (h *Hub) whenReady(r *room, then func(error)) bool {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	if r.ready {
+		r.mu.Unlock()
 		return true
 	}
-	if r.waiting = append(r.waiting, then); len(r.waiting) == 1 {
-		h.bus.Sync(func(_ []string, err error) {
-			if err == nil && r.history != nil {
-				r.history.Prepare(r.finishAttempt)
-			} else {
-				r.finishAttempt(err)
-			}
-		})
+	r.waiting = append(r.waiting, then)
+	first := len(r.waiting) == 1
+	r.mu.Unlock()
+	switch {
+	case first && r.history != nil:
+		r.history.WhenReady(r.finishAttempt)
+	case first:
+		h.bus.Sync(func(_ []string, err error) { r.finishAttempt(err) })
 	}
 	return false
 }
@@ -129,13 +132,16 @@ func (r *room) finishAttempt(err error) {
 	}
 }
 
-// receive takes a message from the bus. It never waits, because acknowledgements,
-// heartbeats and every other room's messages come in line with it.
+// receive and receiveUnstored take messages from the bus. They never wait, because
+// acknowledgements, heartbeats and every other room's messages come in line with them.
 func (r *room) receive(m bus.Message) {
-	switch {
-	case m.Seq != 0 && r.history != nil:
-		r.history.Receive(m)
-	case !m.Purge:
+	if !m.Purge {
+		r.emitUnstored(m)
+	}
+}
+
+func (h *Hub) receiveUnstored(name string, m bus.Message) {
+	if r := h.rooms.find(name); r != nil && r.history != nil {
 		r.emitUnstored(m)
 	}
 }

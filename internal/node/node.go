@@ -123,7 +123,7 @@ func (n *node) startHub() error {
 		Buckets: []float64{.00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5},
 	})
 	opts := hub.Options{
-		Bus: n.bus, Server: n.server, Policy: n.Rules.Policy, KeepSets: n.webhooks != nil && n.webhooks.NeedsPresence(),
+		Bus: n.bus, Server: n.server, Policy: n.Rules.Policy, Rules: n.Rules.HistoryDigest(), KeepSets: n.webhooks != nil && n.webhooks.NeedsPresence(),
 		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Logger: n.log,
 		Stored: func(stored hub.Receipt, done func(error)) {
 			if latency.Observe(stored.Took.Seconds()); stored.FromClient && n.webhooks != nil {

@@ -67,10 +67,10 @@ func (s *Store) writeCheckpoint(ctx context.Context, shard int, name string) err
 // ProveEnd makes sure that later surveys of a shard include all that was stored
 // before the call. A leader that has been cut off answers reads for some seconds
 // as if nothing had happened since, but it cannot get a write acknowledged.
-func (s *Store) ProveEnd(ctx context.Context, shard int) error {
+func (s *Store) ProveEnd(ctx context.Context, shard int) (end uint64, err error) {
 	state := &s.shards[shard]
 	epoch, onlyOne := state.reached().Epoch, nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 	seq, err := s.writeAndWait(ctx, &nats.Msg{Subject: s.subjects.checkpoints(shard) + "proof", Header: onlyOne, Data: EncodeMessage(Message{Purge: true})})
 	state.saw(Position{Epoch: epoch, Seq: seq})
-	return err
+	return seq, err
 }

@@ -52,7 +52,8 @@ func epochOf(info *jetstream.StreamInfo) uint64 {
 
 // shardInfo refuses an answer that is shorter than an earlier one. With
 // replicas, it comes from a leader that has been deposed. Without, the server
-// has lost messages and will reuse their numbers, which calls for a new epoch.
+// has lost messages and will reuse their numbers. That calls for a new timeline,
+// which is the follower's to begin, or in format 1 for a new epoch.
 func (s *Store) shardInfo(ctx context.Context, shard int, subject string) (*jetstream.StreamInfo, error) {
 	state := &s.shards[shard]
 	known := state.reached()
@@ -68,7 +69,7 @@ func (s *Store) shardInfo(ctx context.Context, shard int, subject string) (*jets
 		state.fill.Store(&fill{end, info.State.FirstSeq, info.State.Bytes})
 		return info, nil
 	}
-	if info.Config.Replicas == 1 {
+	if info.Config.Replicas == 1 && (formatOf(&info.Config) == firstFormat || s.follower == nil) {
 		s.log.Error("the store has lost messages that it had acknowledged; earlier cursors will not resume", "stream", info.Config.Name)
 		info.Config.Metadata[generationKey] = rand.Text()
 		if _, err := s.js.UpdateStream(ctx, info.Config); err != nil {
@@ -78,3 +79,6 @@ func (s *Store) shardInfo(ctx context.Context, shard int, subject string) (*jets
 	}
 	return nil, errStale
 }
+
+// Saw notes that a shard has reached a position, so that an answer which falls short of it is not believed.
+func (s *Store) Saw(shard int, p Position) { s.shards[shard].saw(p) }

@@ -32,8 +32,8 @@ type Excerpt struct {
 	Lost bool
 }
 
-// Excerpt includes all that was acknowledged before the call.
-func (s *Store) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err error) {
+// Excerpt includes all that was acknowledged before the call, and returns how far the shard went.
+func (s *Store) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, reached uint64, err error) {
 	size := 0
 	take := func(m Message) bool {
 		size += len(m.Data) + 2*len(m.User) + q.Overhead
@@ -43,8 +43,8 @@ func (s *Store) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, e
 		return !e.More
 	}
 	end, held, err := s.extent(ctx, room)
-	if e.Epoch = end.Epoch; err != nil {
-		return e, err
+	if e.Epoch, reached = end.Epoch, end.Seq; err != nil {
+		return e, reached, err
 	}
 	if !q.Forward {
 		if q.Seq != 0 {
@@ -52,12 +52,12 @@ func (s *Store) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, e
 		}
 		err = s.walkBack(ctx, room, end, held, q.Limit+1, take)
 		slices.Reverse(e.Messages)
-		return e, err
+		return e, reached, err
 	}
 	for after := q.Seq; after < end.Seq && !e.More; {
 		page, err := s.readUpTo(ctx, room, after, end, q.Limit+1)
 		if err != nil {
-			return e, err
+			return e, reached, err
 		}
 		if page.From > after && len(e.Messages) > 0 {
 			e.More = true // the next page will tell of the loss
@@ -71,7 +71,7 @@ func (s *Store) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, e
 		}
 		after = page.Through
 	}
-	return e, nil
+	return e, reached, nil
 }
 
 // Rewind returns the position just before a room's newest count messages.

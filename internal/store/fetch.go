@@ -155,15 +155,16 @@ func (s *Store) writeAndWait(ctx context.Context, msg *nats.Msg) (seq uint64, er
 }
 
 // scan visits a stream's messages that follow after, up to the stream's
-// present end or beyond, and returns how far it got. If the stream's epoch is
-// not after's, or its only copy has lost its end, it calls restart and visits all.
+// present end or beyond, and returns how far it got. If the stream may not be
+// the one that after came from, it calls restart and visits all.
 func (s *Store) scan(ctx context.Context, stream string, after Position, restart func(), visit func(stored) error) (Position, error) {
 	info, err := s.streamInfo(ctx, stream, "")
 	if err != nil {
 		return after, err
 	}
 	rewound := info.Config.Replicas == 1 && info.State.LastSeq < after.Seq
-	if epoch := epochOf(info); epoch != after.Epoch || rewound {
+	// The store may have been put back from a copy while the link was down.
+	if epoch := epochOf(info) + s.link.Dials(); epoch != after.Epoch || rewound {
 		after = Position{Epoch: epoch}
 		restart()
 	}

@@ -96,6 +96,12 @@ func (s *Store) readOnce(ctx context.Context, room string, after uint64, upTo Po
 		proof.full = true // it lost some while we looked, so the count may be out of date
 	}
 	page.From, page.Through = max(after, proof.floor()), through
+	// After a kill, JetStream may bring back some of what a purge had deleted, so a marker need not be the oldest.
+	for _, m := range messages {
+		if r, _ := decodeMessage(m.Data); r.Purge {
+			page.From = max(page.From, m.Seq)
+		}
+	}
 
 	// A replica expires messages by its own clock, so its first must be the leader's.
 	first := oldest

@@ -67,8 +67,9 @@ const (
 	KindVolatile = 2 // the same
 	KindMarker   = 3 // nothing: it marks a purge, or is a checkpoint
 	KindEntry    = 4 // nothing; nothing; a table's value, or a job
+	KindTimeline = 5 // id, 1 after a loss
 
-	KindBeat     = 16 // sender, beat number; node name
+	KindBeat     = 16 // sender, beat number, release; node name; what stands for its rules
 	KindGreeting = 17 // the same, and asks for a beat in return
 	KindGoodbye  = 18 // the same, and is the last
 	KindQuestion = 19 // sender, question number; topic; question

@@ -66,6 +66,11 @@ type Link struct {
 	Publish func(msg *nats.Msg, failed func(error))
 	// Connected reports the state of that connection.
 	Connected func() bool
+	// Dials counts its attempts to connect, and rises before a new connection carries anything.
+	Dials func() uint64
+	// AllNodesCurrent is [Store.MayUpgrade], and RecordUpgrade is called whenever a shard has today's format or is about to.
+	AllNodesCurrent func(servers []string) bool
+	RecordUpgrade   func() error
 	// AckPrefix starts the subjects whose messages the bus gives to [Store.ApplyAck].
 	AckPrefix string
 }
@@ -78,12 +83,14 @@ type Store struct {
 	link     Link
 	js       jetstream.JetStream
 
-	acks      ackTable
-	inbox     inbox
-	keyWindow atomic.Int64 // zero unless NATS has shortened it
-	shards    [Shards]shardState
-	up        atomic.Bool
-	damaged   chan struct{} // a stream has vanished
+	acks          ackTable
+	inbox         inbox
+	keyWindow     atomic.Int64 // zero unless NATS has shortened it
+	shards        [Shards]shardState
+	up            atomic.Bool
+	follower      *Follower
+	currentShards atomic.Uint32 // a bit for each that has today's format
+	damaged       chan struct{} // a stream has vanished
 }
 
 // New returns a store that needs [Store.Attach] and then [Store.Prepare].

@@ -17,9 +17,7 @@ import (
 )
 
 const (
-	// storeFormat versions the streams' layout. It is in each one's metadata.
-	storeFormat   = 1
-	formatKey     = "roomcast.format"
+	// generationKey is in a stream's metadata. A new value changes its epoch.
 	generationKey = "roomcast.generation"
 
 	// maxKeyWindow is how long a publish's key is remembered, history permitting.
@@ -59,12 +57,12 @@ func (s *Store) streamConfigs() (configs []jetstream.StreamConfig) {
 }
 
 // Prepare makes the streams or updates their limits. It keeps trying until ctx
-// ends. With rewound, cursors from before no longer resume.
-func (s *Store) Prepare(ctx context.Context, rewound bool) error {
+// ends.
+func (s *Store) Prepare(ctx context.Context) error {
 	// A cluster that is electing leaders answers nothing at all, so the first attempts are short.
 	patience := requestTimeout / 4
 	for logged := time.Now(); ; patience = min(patience*5/4, 2*requestTimeout) {
-		err := s.ensureStreams(ctx, true, rewound, patience)
+		err := s.ensureStreams(ctx, true, patience)
 		if !errors.Is(err, ErrUnavailable) || !flow.Sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
@@ -77,7 +75,7 @@ func (s *Store) Prepare(ctx context.Context, rewound bool) error {
 
 // ensureStreams makes the streams that are missing. With update, it also gives
 // the others this node's limits. patience bounds each request.
-func (s *Store) ensureStreams(ctx context.Context, update, rewound bool, patience time.Duration) error {
+func (s *Store) ensureStreams(ctx context.Context, update bool, patience time.Duration) error {
 	configs := s.streamConfigs()
 	found := make([]*jetstream.StreamConfig, len(configs))
 	each := func(step func(ctx context.Context, i int) error) error {
@@ -103,7 +101,7 @@ func (s *Store) ensureStreams(ctx context.Context, update, rewound bool, patienc
 		if found[i] != nil && !update {
 			return nil
 		}
-		return s.applyConfig(ctx, configs[i], found[i], rewound)
+		return s.applyConfig(ctx, configs[i], found[i])
 	})
 	if err == nil {
 		err = s.checkpointShards(ctx)
@@ -154,7 +152,7 @@ func (s *Store) findStream(ctx context.Context, name string) (*jetstream.StreamC
 		return nil, err
 	}
 	config := &stream.CachedInfo().Config
-	switch format, _ := strconv.Atoi(config.Metadata[formatKey]); {
+	switch format := formatOf(config); {
 	case format == 0:
 		return nil, errUnsuitable{fmt.Errorf("the stream %s is not Roomcast's; choose another --namespace", name)}
 	case format > storeFormat:
@@ -163,8 +161,8 @@ func (s *Store) findStream(ctx context.Context, name string) (*jetstream.StreamC
 	return config, nil
 }
 
-func (s *Store) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, found *jetstream.StreamConfig, rewound bool) error {
-	wanted.Metadata = map[string]string{formatKey: strconv.Itoa(storeFormat)}
+func (s *Store) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, found *jetstream.StreamConfig) error {
+	wanted.Metadata = map[string]string{formatKey: strconv.Itoa(firstFormat)}
 	if found == nil {
 		if wanted.Replicas = s.config.Replicas; s.config.Clustered {
 			wanted.Replicas = cmp.Or(wanted.Replicas, 3)
@@ -179,7 +177,7 @@ func (s *Store) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, 
 	next.Duplicates = 0 // see keywindow.go
 	// A room that is full shows that it may have lost messages. Under a higher
 	// limit it no longer would.
-	if rewound || next.MaxMsgsPerSubject > found.MaxMsgsPerSubject {
+	if next.MaxMsgsPerSubject > found.MaxMsgsPerSubject {
 		next.Metadata[generationKey] = rand.Text()
 	} else if next.Replicas == found.Replicas && next.MaxMsgsPerSubject == found.MaxMsgsPerSubject &&
 		next.MaxAge == found.MaxAge && next.MaxBytes == found.MaxBytes {
@@ -205,7 +203,7 @@ func (s *Store) Maintain(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-s.damaged:
-			err = s.ensureStreams(ctx, false, false, 2*requestTimeout)
+			err = s.ensureStreams(ctx, false, 2*requestTimeout)
 			flow.Sleep(ctx, 200*time.Millisecond)
 		case <-ticker.C:
 			if _, err = s.streamInfo(ctx, s.subjects.tableStream(Bans), ""); err == nil {

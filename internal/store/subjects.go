@@ -28,7 +28,11 @@ func untoken(subject string) (string, error) {
 	return string(name), err
 }
 
-// Room carries a room's unstored messages, and the store's republished ones.
+// Live is followed by a shard and the rest of a record's subject, or by "v." and a
+// room for the volatile messages of rooms with history. Every node hears all of it.
+func (s Subjects) Live() string { return string(s) + ".l." }
+
+// Room carries the messages of a room without history, and in format 1 of every room.
 func (s Subjects) Room(room string) string { return string(s) + ".r." + token(room) }
 
 // Presence carries the changes in who is in a room.
@@ -47,10 +51,16 @@ func (s Subjects) Acks(id uint64) string {
 	return string(s) + ".a." + strconv.FormatUint(id, 36) + "."
 }
 
-// shard is followed by a room, or by "pin." and a checkpoint's name.
+// ownRecords starts the names of the records in a shard that are no room's.
+const ownRecords = "pin."
+
+// shard is followed by a room, or by ownRecords and a name.
 func (s Subjects) shard(shard int) string { return string(s) + ".h." + strconv.Itoa(shard) + "." }
 
-func (s Subjects) checkpoints(shard int) string { return s.shard(shard) + "pin." }
+func (s Subjects) checkpoints(shard int) string { return s.shard(shard) + ownRecords }
+
+// timelines is followed by a timeline's id.
+func (s Subjects) timelines(shard int) string { return s.checkpoints(shard) + "t." }
 
 func (s Subjects) stored(room string) string { return s.shard(Shard(room)) + token(room) }
 

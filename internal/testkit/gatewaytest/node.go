@@ -3,6 +3,7 @@
 package gatewaytest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -219,4 +220,17 @@ func File(t testing.TB, name, content string) string {
 	path := filepath.Join(t.TempDir(), name)
 	testkit.Check(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
+}
+
+// Freeze returns once every thread of the process has stopped. SIGCONT lets it go on.
+func (n *Node) Freeze() {
+	n.t.Helper()
+	n.Signal(syscall.SIGSTOP)
+	testkit.Eventually(n.t, "the process to stop", func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", n.PID()))
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, _ := os.ReadFile(path)
+			return !bytes.Contains(status, []byte("T (stopped)"))
+		})
+	})
 }

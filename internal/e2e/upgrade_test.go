@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/roomcast/roomcast/internal/testkit"
+	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
+)
+
+func TestAnUpgradedNodeKeepsItsCursorsAndRefusesTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	n := New(t).UseFirstRelease().Start()
+	kept := n.Publish("r", "0")
+	n.Stop()
+	putBack := snapshot(t, n.DataDir)
+	lost := publishAll(t, n.Start().Connect("ada"), "r", numbers(1, 5)...)
+	n.Stop()
+	putBack()
+	n.Upgrade()
+	expectRestored(t, n, kept, lost)
+	n.Stop()
+
+	before := contentsOf(t, n.DataDir)
+	expectRefusal(t, n.UseFirstRelease(), "format 2", "newer")
+	equal(t, "the directory", contentsOf(t, n.DataDir), before)
+}
+
+// Each round publishes through every node, upgrades one, and resumes on all.
+func TestAnUpgradeNodeByNodeLosesNothing(t *testing.T) {
+	t.Parallel()
+	upgrade := func(t *testing.T, nodes []*Node) {
+		cursors, data := []string{nodes[0].Connect("ada").Join("r").Cursor}, []string{}
+		publish := func() {
+			for _, n := range nodes {
+				text := fmt.Sprint(len(data))
+				testkit.Eventually(t, "message "+text+" to be stored", func() bool {
+					response, err := n.Try(http.MethodPost, "/api/v1/rooms/r/messages", `{"data":`+text+`,"key":"`+text+`"}`)
+					return err == nil && response.Status == http.StatusOK
+				})
+				var receipt struct{ Cursor string }
+				n.API(http.MethodPost, "/rooms/r/messages", `{"data":`+text+`,"key":"`+text+`"}`, &receipt)
+				cursors, data = append(cursors, receipt.Cursor), append(data, text)
+			}
+		}
+		check := func() {
+			for _, n := range nodes {
+				for _, from := range []int{0, len(data) - 1} {
+					c := n.Connect("bob")
+					resume(t, c, "r", cursors[from], true)
+					for i := from; i < len(data); i++ {
+						equal(t, "a cursor on "+n.Name, c.ExpectData(data[i]).Cursor, cursors[i+1])
+					}
+				}
+			}
+		}
+		timeline := func(cursor string) string { return strings.Split(cursor, "-")[0] }
+		for i, n := range nodes {
+			member, seen := nodes[(i+1)%len(nodes)].Connect("cy"), len(data)
+			resume(t, member, "r", cursors[seen], true)
+			publish()
+			equal(t, "the timeline while an old node is left", timeline(cursors[len(data)]), timeline(cursors[0]))
+			n.Upgrade()
+			AwaitCluster(nodes...)
+			publish()
+			member.ExpectData(data[seen:]...)
+			check()
+		}
+		testkit.Eventually(t, "the store's upgrade", func() bool {
+			publish()
+			return timeline(cursors[len(data)]) != timeline(cursors[0])
+		})
+		check()
+		nodes[0].Stop()
+		expectRefusal(t, nodes[0].UseFirstRelease(), "format 2", "newer")
+	}
+	t.Run("embedded", func(t *testing.T) {
+		t.Parallel()
+		c := NewCluster(t)
+		for _, n := range c.Nodes {
+			n.UseFirstRelease()
+		}
+		upgrade(t, c.Start().Nodes)
+	})
+	t.Run("external", func(t *testing.T) {
+		t.Parallel()
+		url := NewNATS(t).Start().URL()
+		nodes := []*Node{New(t, "--nats-url", url).UseFirstRelease().Start(), New(t, "--nats-url", url).UseFirstRelease().Start()}
+		AwaitCluster(nodes...)
+		upgrade(t, nodes)
+	})
+}
