@@ -94,6 +94,17 @@ func (b *Bus) Peers() map[NodeID]string {
 	return names
 }
 
+func (b *Bus) rank() (index, nodes int) {
+	b.peers.mu.Lock()
+	defer b.peers.mu.Unlock()
+	for id := range b.peers.nodes {
+		if id < b.id {
+			index++
+		}
+	}
+	return index, len(b.peers.nodes) + 1
+}
+
 // sendBeat reports whether it did: beats run from the greeting to the goodbye.
 func (b *Bus) sendBeat(kind byte) bool {
 	t := &b.peers

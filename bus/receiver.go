@@ -50,8 +50,8 @@ func newReceiver() receiver {
 // subscription is certain to hold after a [Bus.Sync]. A room has one at a time.
 func (b *Bus) Subscribe(room string, receive func(Message)) *Subscription {
 	return b.subscribe(b.subjects.Room(room), func(msg *nats.Msg) error {
-		m, err := store.DecodeLive(msg)
-		if err == nil {
+		m, isMessage, err := store.DecodeLive(msg)
+		if isMessage {
 			receive(m)
 		}
 		return err

@@ -77,8 +77,7 @@ func (b *Bus) Read(ctx context.Context, room string, after uint64, upTo Position
 
 // Excerpt includes all that was acknowledged before the call.
 func (b *Bus) Excerpt(ctx context.Context, room string, q Query) (e Excerpt, err error) {
-	e, _, err = b.store.Excerpt(ctx, room, q)
-	return e, err
+	return b.store.Excerpt(ctx, room, q)
 }
 
 // Rewind returns the position just before a room's newest count messages.

@@ -43,7 +43,7 @@ func TestAfterARestartOneReadServesAStreamsRooms(t *testing.T) {
 }
 
 // The model is each room's list of messages, and how many purges it has had. A node
-// that has restarted finds holes in the stream, where the limit or a purge has
+// that has restarted finds holes in the stream, where a trim or a purge has
 // deleted. With large messages, the stream's tail does not fit its cache either.
 func TestRecoveredMatchesAModelAcrossRestarts(t *testing.T) {
 	t.Parallel()
@@ -97,7 +97,7 @@ func TestOnlyTheRoomThatLostMessagesInAnOutageGetsAGap(t *testing.T) {
 	t.Parallel()
 	nats := NewNATS(t).Start()
 	link := StartProxy(t, nats.Address())
-	near, far := Start(t, "--nats-url", nats.URL(), "--history-size=3"), Start(t, "--nats-url", link.Address, "--history-size=3")
+	near, far := Start(t, "--nats-url", nats.URL()), Start(t, "--nats-url", link.Address)
 	busy, calm, quiet := far.Connect("ada"), far.Connect("ada"), far.Connect("ada")
 	busy.Join("h") // the three share a shard
 	calm.Join("q")
@@ -106,7 +106,9 @@ func TestOnlyTheRoomThatLostMessagesInAnOutageGetsAGap(t *testing.T) {
 	far.AwaitMetric("roomcast_bus_connected", 0)
 	sender := near.Connect("bob")
 	publishAll(t, sender, "q", "1")
-	publishAll(t, sender, "h", numbers(1, 9)...)
+	publishAll(t, sender, "h", numbers(1, 6)...)
+	near.API(http.MethodDelete, "/rooms/h/messages", "", nil)
+	publishAll(t, sender, "h", numbers(7, 9)...)
 	publishAll(t, sender, "q", "2")
 	link.Mend()
 

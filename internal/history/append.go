@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/flow"
@@ -17,7 +18,7 @@ import (
 func (h *History) Append(room string, m store.Message, key string, done func(*event.Event, error)) error {
 	s := h.shardOf(room)
 	switch {
-	case s.verified() && !s.held.any.Load():
+	case s.writable() && !s.held.any.Load():
 		return s.write(room, m, key, done)
 	case h.store.Connection() == 0:
 		return store.ErrDisconnected
@@ -28,10 +29,7 @@ func (h *History) Append(room string, m store.Message, key string, done func(*ev
 	h.store.Writes().Add(charge)
 	m.Data = bytes.Clone(m.Data)
 	s.hold(func(err error) {
-		if h.store.Writes().Done(charge); err == nil && !s.verified() {
-			err = errBehind
-		}
-		if err == nil {
+		if h.store.Writes().Done(charge); err == nil {
 			err = s.write(room, m, key, done)
 		}
 		if err != nil {
@@ -43,7 +41,11 @@ func (h *History) Append(room string, m store.Message, key string, done func(*ev
 
 func (s *shard) write(room string, m store.Message, key string, done func(*event.Event, error)) error {
 	epoch := s.names.Load().epoch
-	return s.history.store.Append(room, m, key, func(position event.Position, err error) {
+	size := s.history.store.StoredSize(room, len(m.Data)+len(m.User), key != "")
+	s.usage.inFlight.Add(size)
+	err := s.history.store.Append(room, m, key, func(position event.Position, err error) {
+		s.usage.inFlight.Add(-size)
+		defer s.releaseHeld()
 		if m.Seq = position.Seq; err != nil {
 			done(nil, err)
 			return
@@ -57,6 +59,10 @@ func (s *shard) write(room string, m store.Message, key string, done func(*event
 			}
 		})
 	})
+	if err != nil {
+		s.usage.inFlight.Add(-size)
+	}
+	return err
 }
 
 // Purge deletes a room's history. Cursors from before it no longer resume.
@@ -69,33 +75,49 @@ func (h *History) Purge(ctx context.Context, room string) error {
 	return err
 }
 
-// heldWrites wait, in order, for the few milliseconds after a reconnect in which
-// their shard has no timeline yet. They count as writes in flight.
+// heldWrites wait, in order, while their shard has no timeline yet after a
+// reconnect, or no space until an eviction. They count as writes in flight.
 type heldWrites struct {
 	any    atomic.Bool
 	mu     sync.Mutex
-	writes []func(error)
+	writes []heldWrite
 }
+
+type heldWrite struct {
+	due   time.Time
+	write func(error)
+}
+
+func (s *shard) writable() bool { return s.verified() && s.hasSpace() }
 
 func (s *shard) hold(write func(error)) {
 	s.held.mu.Lock()
-	s.held.writes = append(s.held.writes, write)
-	first := !s.held.any.Swap(true)
+	s.held.writes = append(s.held.writes, heldWrite{time.Now().Add(maxWait), write})
+	s.held.any.Store(true)
 	s.held.mu.Unlock()
-	if first {
-		s.after(0, s.held.release)
-	}
+	flow.Signal(s.wake)
+	s.releaseHeld()
 }
 
-func (held *heldWrites) release(err error) {
-	for more := true; more; {
-		held.mu.Lock()
-		writes := held.writes
-		held.writes, more = nil, len(writes) > 0
-		held.any.Store(more)
-		held.mu.Unlock()
-		for _, write := range writes {
-			write(err)
-		}
+// releaseHeld makes the writes that can be made now, and fails those that have
+// waited too long. It is called after whatever may have made a shard writable.
+func (s *shard) releaseHeld() {
+	held := &s.held
+	if !held.any.Load() {
+		return
 	}
+	held.mu.Lock()
+	defer held.mu.Unlock()
+	for len(held.writes) > 0 {
+		var err error
+		next := held.writes[0]
+		if !s.writable() {
+			if err = errBehind; time.Now().Before(next.due) {
+				return
+			}
+		}
+		held.writes[0], held.writes = heldWrite{}, held.writes[1:]
+		next.write(err)
+	}
+	held.any.Store(false)
 }

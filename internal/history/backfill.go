@@ -18,6 +18,10 @@ const (
 func (s *shard) backfill(ctx context.Context, cursor uint64) {
 	s.backfilling.Lock()
 	defer s.backfilling.Unlock()
+	timelines := s.names.Load().timelines
+	if len(timelines) == 0 || cursor < timelines[0].From {
+		return
+	}
 	s.mu.Lock()
 	from, epoch, space := s.recent.from, s.position.Epoch, s.recent.limit-s.recent.bytes
 	wanted := cursor < from && from-cursor <= maxBackfill && !s.recent.closed && s.verified()
@@ -27,12 +31,12 @@ func (s *shard) backfill(ctx context.Context, cursor uint64) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 4*storeTimeout)
 	defer cancel()
-	earlier, complete, err := s.readTail(ctx, cursor-min(cursor, backfillAhead), from, space)
+	earlier, complete, err := s.readTail(ctx, max(cursor-min(cursor, backfillAhead), timelines[0].From), from, space)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.recent.closed = s.recent.closed || !complete; err == nil && s.recent.from == from && s.position.Epoch == epoch && s.verified() {
-		s.recent.prepend(earlier, s.history.store.History().Size)
+		s.recent.prepend(earlier)
 	}
 }
 
@@ -40,8 +44,8 @@ func (s *shard) backfill(ctx context.Context, cursor uint64) {
 // not complete, of the newest of them that fit into space.
 //
 // The stream has holes where records were deleted. Those at its front are left out.
-// Any other was deleted by a later purge, or by its room's later messages, and
-// this returns only once the shard has applied those.
+// Any other was deleted by a later purge or floor, and this returns only once the shard
+// has applied those. Format 1 left no such record, so the cache does not go back into it.
 func (s *shard) readTail(ctx context.Context, after, through uint64, space int) (tail recentCache, complete bool, err error) {
 	h := s.history
 	tail.limit = space
@@ -62,7 +66,7 @@ func (s *shard) readTail(ctx context.Context, after, through uint64, space int) 
 		}
 	}
 	state, err := h.store.ReadState(ctx, s.index)
-	if err == nil && (state.End.Seq < through || state.Size < h.store.History().Size) {
+	if err == nil && state.End.Seq < through {
 		err = errBehind
 	}
 	if err == nil {
@@ -75,17 +79,11 @@ func (s *shard) readTail(ctx context.Context, after, through uint64, space int) 
 	return tail, err == nil && tail.from == after, err
 }
 
-// prepend takes the messages that come right before c's. A room that then has more
-// than size may have lost its older ones, and is not replayed from before them.
-func (c *recentCache) prepend(earlier recentCache, size int) {
+// prepend takes the messages that come right before c's.
+func (c *recentCache) prepend(earlier recentCache) {
 	c.from, c.messages, c.bytes = earlier.from, slices.Concat(earlier.messages, c.messages), c.bytes+earlier.bytes
 	for room, messages := range earlier.byRoom {
 		c.byRoom[room] = slices.Concat(messages, c.byRoom[room])
-	}
-	for _, messages := range c.byRoom {
-		if len(messages) > size {
-			messages[len(messages)-size-1].barrier = true
-		}
 	}
 	c.shrink()
 }

@@ -88,7 +88,9 @@ func (f *follower) poll(ctx context.Context) (err error) {
 	if err := f.catchUp(ctx, max(state.End.Seq, f.knownEnd())); err != nil {
 		return err
 	}
+	f.noteFirst(state)
 	f.mu.Lock()
+	f.noteFormat(state)
 	names := f.names.Load().pruned(state.First)
 	f.names.Store(names)
 	f.mu.Unlock()
@@ -126,6 +128,9 @@ func (f *follower) verify(ctx context.Context) error {
 		}
 		f.restart(state, timelines)
 	}
+	f.noteFormat(state)
+	f.usage.stored.Store(state.Bytes)
+	flow.Signal(f.usage.wake) // it also lets the writes go that have been waiting
 	f.wentBack = false
 	f.verifiedOn.Store(connection)
 	return nil
@@ -152,12 +157,26 @@ func (f *follower) beginTimeline(ctx context.Context, had uint64) error {
 	return f.store.BeginTimeline(ctx, f.index, afterLoss)
 }
 
+// noteFormat must be called under the lock.
+func (s *shard) noteFormat(state store.ShardState) {
+	limit := int64(state.RoomLimit)
+	if state.Current {
+		limit = 0
+	}
+	if s.roomLimit.Swap(limit) != limit {
+		s.indexes.reset()
+		s.usage.stored.Store(state.Bytes)
+	}
+}
+
 // restart must be called under the lock.
 func (s *shard) restart(state store.ShardState, timelines store.Timelines) {
 	s.position = event.Position{Epoch: s.position.Epoch + 1, Seq: state.End.Seq}
 	s.names.Store(&cursorNames{epoch: s.position.Epoch, streamEpoch: state.End.Epoch, timelines: timelines})
 	s.early, s.earlyBytes, s.lastLive = nil, 0, 0
 	s.recent.reset(s.position.Seq)
+	s.indexes.reset()
+	s.first = state.First
 	for _, room := range s.rooms {
 		room.restart()
 	}
@@ -231,6 +250,8 @@ func (f *follower) jump(ctx context.Context) error {
 	f.position.Seq = state.End.Seq
 	f.names.Store(&cursorNames{epoch: f.position.Epoch, streamEpoch: had.Epoch, timelines: timelines})
 	f.recent.reset(f.position.Seq)
+	f.indexes.reset()
+	f.usage.stored.Store(state.Bytes)
 	for name, room := range f.rooms {
 		if _, moved := survey.Unsettled[name]; moved || !surveyed[room] {
 			room.skip()

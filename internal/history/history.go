@@ -3,7 +3,8 @@
 //
 // A node follows all 16 streams whole, so it knows what is stored without asking.
 // Live copies are applied on the bus's receiver, and each stream has a goroutine
-// that fills the holes between them. A stream's lock guards its rooms, which emit
+// that fills the holes between them, and one that trims it. A room's index is loaded
+// when it is first needed, and is then kept up to date with those records. A stream's lock guards its rooms, which emit
 // their updates under it.
 //
 // Methods are for any goroutine and never wait, unless they take a context.
@@ -17,29 +18,36 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
 // History is one node's access to stored messages.
 type History struct {
-	store   *store.Store
-	log     *slog.Logger
-	shards  [store.Shards]shard
-	reads   storeReads
-	started time.Time
+	store           *store.Store
+	log             *slog.Logger
+	shards          [store.Shards]shard
+	reads           storeReads
+	started         time.Time
+	evictAt, waitAt int64 // see [store.Store.Budget]
 
-	repairs, storeReads atomic.Uint64
-	pageBytes           atomic.Int64
+	repairs, storeReads             atomic.Uint64
+	trimmed, evicted, evictedOldest atomic.Uint64
 }
 
 // New returns a history that needs [History.Receive] to be called, and [History.Run].
 func New(s *store.Store, log *slog.Logger) *History {
-	h := &History{store: s, log: log, reads: newStoreReads(), started: time.Now()}
+	h := &History{store: s, log: log, started: time.Now()}
+	h.reads.init()
+	h.evictAt, h.waitAt = s.Budget()
 	for i := range h.shards {
 		shard := &h.shards[i]
 		shard.history, shard.index, shard.wake, shard.rooms = h, i, make(chan struct{}, 1), map[string]*Room{}
 		shard.recent.limit = int(min(maxRecentBytes, s.History().MaxBytes) / store.Shards)
+		shard.usage.wake, shard.usage.growing = make(chan struct{}, 1), map[string]growth{}
+		shard.indexes.reset()
 		shard.names.Store(new(cursorNames))
 	}
 	return h
@@ -54,11 +62,14 @@ func (h *History) Receive(shard int, r store.Followed) { h.shards[shard].receive
 func (h *History) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	defer h.reads.stop()
+	warn := &rate.Sometimes{Interval: time.Minute}
 	for i := range h.shards {
 		f := &follower{shard: &h.shards[i], store: h.store}
+		t := &trimmer{shard: f.shard, store: h.store, warn: warn}
 		running.Go(func() { f.run(ctx) })
+		running.Go(func() { t.run(ctx) })
 	}
-	running.Go(func() { h.reads.serve(ctx) })
 	running.Go(func() {
 		for flow.Sleep(ctx, h.within(markInterval)/4) {
 			for i := range h.shards {
@@ -69,6 +80,7 @@ func (h *History) Run(ctx context.Context) {
 	for flow.Sleep(ctx, time.Second) {
 		for i := range h.shards {
 			h.shards[i].expireWaits(time.Now())
+			h.shards[i].releaseHeld()
 		}
 	}
 }
@@ -97,17 +109,20 @@ func (h *History) Missed() {
 type Stats struct {
 	// Repairs counts the holes in rooms' live messages, and StoreReads the reads for replays and pages.
 	Repairs, StoreReads uint64
-	// CachedBytes are kept for replays.
+	// Trimmed counts the messages that this node has deleted for their rooms' limits.
+	// When bytes ran short, it deleted Evicted from the largest rooms, and EvictedOldest from all.
+	Trimmed, Evicted, EvictedOldest uint64
+	// CachedBytes are the recent messages and the indexes.
 	CachedBytes int64
 }
 
 // Stats never waits.
 func (h *History) Stats() Stats {
-	stats := Stats{h.repairs.Load(), h.storeReads.Load(), h.pageBytes.Load()}
+	stats := Stats{h.repairs.Load(), h.storeReads.Load(), h.trimmed.Load(), h.evicted.Load(), h.evictedOldest.Load(), 0}
 	for i := range h.shards {
 		s := &h.shards[i]
 		s.mu.Lock()
-		stats.CachedBytes += int64(s.recent.bytes)
+		stats.CachedBytes += int64(s.recent.bytes + s.indexes.bytes)
 		s.mu.Unlock()
 	}
 	return stats

@@ -48,51 +48,49 @@ type Page struct {
 	More bool
 	// Gap says that messages right after the query's After may be gone.
 	Gap bool
+	// Truncated says that the page has fewer messages than were asked for because
+	// older ones were dropped, or may have been.
+	Truncated bool
 }
 
 // Page calls done, from any goroutine, with a page of about maxBytes at most. q must have passed its Check.
 func (h *History) Page(q Query, maxBytes int, done func(Page, error)) {
-	shareRead(&h.reads, q, func(ctx context.Context) (Page, error) { return h.readPage(ctx, q, maxBytes) }, done)
+	// There is one of these for each request under way.
+	go func() { done(h.shardOf(q.Room).page(h.reads.ctx, q, maxBytes)) }()
 }
 
-func (h *History) readPage(ctx context.Context, q Query, maxBytes int) (page Page, err error) {
+func (s *shard) page(ctx context.Context, q Query, maxBytes int) (page Page, err error) {
 	name, text := q.cursor()
 	from, _ := parseCursor(text)
+	if err := s.seeAcknowledged(ctx); err != nil {
+		return page, err
+	}
+	if text != "" && !s.names.Load().gave(q.Room, from) {
+		return page, event.BadRequest.Errorf("%q is a cursor of another room, or of a history that has been replaced", name)
+	}
 	query := store.Query{Seq: from.seq, Forward: q.After != "", Limit: event.PageSize(q.Limit), MaxBytes: maxBytes, Overhead: 2*len(q.Room) + event.Overhead}
 	if q.Before != "" {
 		query.Seq = max(from.seq, 1)
 	}
-	h.storeReads.Add(1)
-	excerpt, end, err := h.store.Excerpt(ctx, q.Room, query)
-	if err != nil {
-		return page, err
+	records, err := s.read(ctx, q.Room, func(view roomView) []store.IndexEntry {
+		entries, more := view.Select(query)
+		page = Page{More: more, Gap: query.Forward && from.seq < max(view.Floor, view.names.timelines.LossBefore())}
+		page.Truncated = !more && len(entries) < query.Limit && (page.Gap || !query.Forward && view.hasLost())
+		return entries
+	})
+	for _, r := range records {
+		page.Messages = append(page.Messages, r.Event)
 	}
-	// The shard knows the timelines as far as it has got.
-	s, newest := h.shardOf(q.Room), min(from.seq, end)
-	if len(excerpt.Messages) > 0 {
-		newest = max(newest, excerpt.Messages[len(excerpt.Messages)-1].Seq)
-	}
-	if err := s.await(ctx, newest); err != nil {
-		return page, err
-	}
-	names := s.names.Load()
-	if names.streamEpoch != excerpt.Epoch {
-		return page, errBehind
-	}
-	if text != "" && !names.gave(q.Room, from) {
-		return page, event.BadRequest.Errorf("%q is a cursor of another room, or of a history that has been replaced", name)
-	}
-	page.More, page.Gap = excerpt.More, excerpt.Lost || query.Forward && from.seq < names.timelines.LossBefore()
-	for _, m := range excerpt.Messages {
-		page.Messages = append(page.Messages, names.message(q.Room, m))
-	}
-	return page, nil
+	return page, err
 }
 
 // AddPage adds a page's fields to a reply, as clients and the REST API show them.
 func AddPage(o jsontext.Object, page Page) jsontext.Object {
 	if o = jsontext.List(o, "messages", page.Messages, event.AppendJSON).Flag("more", page.More); page.Gap {
 		o = o.Flag("gap", true)
+	}
+	if page.Truncated {
+		o = o.Flag("truncated", true)
 	}
 	return o
 }

@@ -6,9 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/roomcast/roomcast/internal/flow"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -19,75 +17,77 @@ const (
 	maxStoreReads = 4
 )
 
-// storeReads runs reads off the loops. Its queue holds at most one for each
-// client and one for each room.
+// storeReads lets reads of the store run in the order of arrival. Each is small, and a
+// client waits for one at a time, so heavy readers delay others by little.
 type storeReads struct {
-	queue *flow.Queue[queuedRead]
-	ctx   context.Context // ends when serve does
-	stop  context.CancelFunc
+	ctx         context.Context // ends with the history
+	stop        context.CancelFunc
+	slots       *semaphore.Weighted
+	succeededAt atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
-	flights map[any]*[]func(any, error) // reads that have not begun, with who waits for each
+	flights map[any]*flight // reads that have not begun
 }
 
-type queuedRead struct {
-	queuedAt time.Time
-	run      func(context.Context) error
+type flight struct {
+	done   chan struct{}
+	result any
+	err    error
 }
 
-func newStoreReads() storeReads {
-	ctx, stop := context.WithCancel(context.Background())
-	return storeReads{ctx: ctx, stop: stop, queue: flow.NewQueue[queuedRead](), flights: map[any]*[]func(any, error){}}
+func (r *storeReads) init() {
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.slots, r.flights = semaphore.NewWeighted(maxStoreReads), map[any]*flight{}
 }
 
-func (r *storeReads) do(read func(context.Context) error) {
-	r.queue.Put(queuedRead{time.Now(), read})
+// run is a [store.Runner].
+func (r *storeReads) run(ctx context.Context, read func(context.Context) error) error {
+	since := time.Now()
+	if err := r.slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer r.slots.Release(1)
+	if last := r.succeededAt.Load(); last != nil && last.After(since) {
+		since = *last
+	}
+	ctx, cancel := context.WithDeadline(ctx, since.Add(storeTimeout))
+	defer cancel()
+	err := read(ctx)
+	if err == nil {
+		r.succeededAt.Store(new(time.Now()))
+	}
+	return err
 }
 
-func (r *storeReads) serve(ctx context.Context) {
-	defer r.stop()
-	var running errgroup.Group
-	var succeededAt atomic.Pointer[time.Time]
-	running.SetLimit(maxStoreReads)
-	r.queue.Serve(ctx.Done(), func(batch []queuedRead) {
-		for _, read := range batch {
-			running.Go(func() error {
-				since := read.queuedAt
-				if last := succeededAt.Load(); last != nil && last.After(since) {
-					since = *last
-				}
-				ctx, cancel := context.WithDeadline(ctx, since.Add(storeTimeout))
-				defer cancel()
-				if read.run(ctx) == nil {
-					succeededAt.Store(new(time.Now()))
-				}
-				return nil
-			})
-		}
-	})
-	_ = running.Wait()
-}
-
-// shareRead calls then, from any goroutine, with the result of read or of one
-// with the same key. Only a read that has yet to begin is shared, so the result
-// is never older than the call.
-func shareRead[T any](r *storeReads, key any, read func(context.Context) (T, error), then func(T, error)) {
+// shareRead returns the result of read or of one with the same key. Only a read that
+// has yet to begin is shared, so the result is never older than the call.
+func shareRead[T any](ctx context.Context, r *storeReads, key any, read func(context.Context) (T, error)) (result T, err error) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	waiting := r.flights[key]
-	if waiting == nil {
-		waiting = new([]func(any, error))
-		r.flights[key] = waiting
-		r.do(func(ctx context.Context) error {
+	f, shared := r.flights[key]
+	if !shared {
+		f = &flight{done: make(chan struct{})}
+		r.flights[key] = f
+	}
+	r.mu.Unlock()
+	if !shared {
+		begin := sync.OnceFunc(func() {
 			r.mu.Lock()
+			defer r.mu.Unlock()
 			delete(r.flights, key)
-			r.mu.Unlock()
-			result, err := read(ctx)
-			for _, then := range *waiting {
-				then(result, err)
-			}
+		})
+		f.err = r.run(r.ctx, func(ctx context.Context) (err error) {
+			begin()
+			f.result, err = read(ctx)
 			return err
 		})
+		begin()
+		close(f.done)
 	}
-	*waiting = append(*waiting, func(result any, err error) { then(result.(T), err) })
+	select {
+	case <-f.done:
+		result, _ = f.result.(T)
+		return result, f.err
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"sort"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/store"
@@ -26,15 +27,13 @@ type recentMessage struct {
 	data       []byte
 	seq        uint64
 	time       int64
-	// barrier says that nothing of the room up to here may be replayed: it is a
-	// purge, cannot be read, or may follow a hole.
-	barrier bool
+	// floor is zero for a message. Otherwise the room may not be replayed from before it.
+	floor uint64
 	// event is made by the first replay, and shared with the later ones.
 	event *event.Event
 }
 
-// size allows for the event and its encoding. It is more than the message takes
-// in the store, so a cache with the store's limit holds nothing that was evicted there.
+// size allows for the event and its encoding.
 func (m *recentMessage) size() int { return 2*(len(m.data)+len(m.room)+len(m.user)) + 4*event.Overhead }
 
 func (c *recentCache) reset(from uint64) {
@@ -43,8 +42,8 @@ func (c *recentCache) reset(from uint64) {
 
 // add takes the record that follows all others.
 func (c *recentCache) add(r store.Followed) {
-	m := &recentMessage{room: r.Room, user: r.User, data: r.Data, seq: r.Seq, time: r.Time, barrier: r.Purge || r.Err != nil}
-	if m.barrier {
+	m := &recentMessage{room: r.Room, user: r.User, data: r.Data, seq: r.Seq, time: r.Time, floor: r.NewFloor()}
+	if r.Purge {
 		for _, earlier := range c.byRoom[m.room] {
 			c.bytes -= earlier.size()
 			earlier.data, earlier.event = nil, nil
@@ -80,30 +79,42 @@ func (c *recentCache) dropOldest() {
 }
 
 // after returns a room's messages that follow seq, which must not be below from.
-// If the room was purged since, they follow the purge, and start says where that was.
+// If the room has lost some since, they follow those, and start says where that was.
 func (c *recentCache) after(room string, seq uint64) (messages []*recentMessage, start uint64) {
-	messages = c.byRoom[room]
-	messages, start = messages[sort.Search(len(messages), func(i int) bool { return messages[i].seq > seq }):], seq
-	for i := len(messages) - 1; i >= 0; i-- {
-		if messages[i].barrier {
-			return messages[i+1:], messages[i].seq
+	records := c.byRoom[room]
+	records, start = records[sort.Search(len(records), func(i int) bool { return records[i].seq > seq }):], seq
+	for _, r := range records {
+		start = max(start, r.floor)
+	}
+	for _, r := range records {
+		if r.floor == 0 && r.seq > start {
+			messages = append(messages, r)
 		}
 	}
 	return messages, start
 }
 
-// recentSpan returns all that follows a position, if the cache goes back that far.
-// The shard's lock must be held.
-func (r *Room) recentSpan(after event.Position) (Span, bool) {
-	s := r.shard
+// retainsAllAfter keeps to a room's limits, so that whether a cursor recovers does not depend on what is cached.
+func (c *recentCache) retainsAllAfter(room string, seq uint64, limits store.Limits) bool {
+	messages, start := c.after(room, seq)
+	return start == seq && len(messages) <= limits.Size && (len(messages) == 0 || time.Since(time.UnixMilli(messages[0].time)) <= limits.TTL)
+}
+
+// recentSpan returns up to limit of a room's messages that follow a position, if
+// the cache goes back that far. The lock must be held.
+func (s *shard) recentSpan(room string, after event.Position, limit int) (Span, bool) {
 	if after.Epoch != s.position.Epoch || after.Seq < s.recent.from {
 		return Span{}, false
 	}
-	messages, start := s.recent.after(r.name, after.Seq)
-	span := Span{epoch: after.Epoch, asked: after.Seq, From: start, Through: s.position.Seq, records: make([]Record, len(messages))}
+	messages, start := s.recent.after(room, after.Seq)
+	span := Span{epoch: after.Epoch, asked: after.Seq, From: start, Through: s.position.Seq}
+	if len(messages) > limit {
+		messages, span.Through = messages[:limit], messages[limit-1].seq
+	}
+	span.records = make([]Record, len(messages))
 	for i, m := range messages {
 		if m.event == nil {
-			m.event = s.names.Load().message(r.name, store.Message{User: m.user, Data: m.data, Time: m.time, Seq: m.seq})
+			m.event = s.names.Load().message(room, store.Message{User: m.user, Data: m.data, Time: m.time, Seq: m.seq})
 		}
 		span.records[i] = Record{m.seq, m.event}
 	}

@@ -19,7 +19,6 @@ type Room struct {
 
 	told   uint64 // the last position that members were given
 	toldAt time.Duration
-	pages  *pageCache // nil unless members have been replaying from the store
 }
 
 // Open returns a room, which at once emits where it stands. A name has one at a time.
@@ -52,7 +51,6 @@ func (r *Room) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.rooms, r.name)
-	r.pages.forget()
 }
 
 // Cursor returns the text that clients are given for a position.
@@ -69,13 +67,11 @@ func (r *Room) move(route event.Route, e *event.Event) {
 // skip has the members replay up to the shard's position.
 func (r *Room) skip() {
 	r.shard.history.repairs.Add(1)
-	r.pages.forget() // a purge may be among what was missed
 	r.move(event.Skip, nil)
 }
 
 // restart tells the members that they cannot get what lies before the shard's position.
 func (r *Room) restart() {
-	r.pages.forget()
 	r.move(event.Restart, &event.Event{Kind: event.Gap, Room: r.name, Cursor: r.Cursor(r.shard.position)})
 }
 
@@ -88,9 +84,6 @@ func (s *shard) maintain() {
 	s.recent.expire(time.Now().Add(-h.store.History().TTL).UnixMilli())
 	now := h.clock()
 	for _, r := range s.rooms {
-		if r.pages.expire(now) {
-			r.pages = nil
-		}
 		if r.told < s.position.Seq && now-r.toldAt >= h.within(markInterval) {
 			r.move(event.ToLive, &event.Event{Kind: event.Mark, Room: r.name, Cursor: r.Cursor(s.position)})
 		}

@@ -37,7 +37,13 @@ type shard struct {
 	backfilling sync.Mutex // taken before mu
 	held        heldWrites
 
+	// roomLimit is how many messages JetStream keeps for a room in format 1, and zero in today's.
+	roomLimit atomic.Int64
+	usage     usage
+
 	mu         sync.Mutex
+	first      uint64 // the stream has nothing before it
+	indexes    indexCache
 	position   event.Position   // every record up to here has been applied
 	lastLive   uint64           // the newest live copy
 	wentBack   bool             // live copies have, on this connection
@@ -114,12 +120,13 @@ func (s *shard) apply(r store.Followed, live bool) {
 	if room != nil {
 		r.Room = room.name // one copy of the name will do
 	}
+	s.indexes.add(r, int(s.roomLimit.Load()))
+	s.countRecord(r)
 	switch s.recent.add(r); {
-	case room == nil:
+	case room == nil || r.Floor != 0:
 	case r.Err != nil:
 		room.restart()
 	case r.Purge && live:
-		room.pages.forget()
 		room.move(event.Advance, nil)
 	case live:
 		room.move(event.ToLive, s.names.Load().message(room.name, r.Message))

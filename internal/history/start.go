@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/roomcast/roomcast/internal/event"
-	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
@@ -16,6 +15,8 @@ type Start struct {
 	Position event.Position
 	// Recovered says that Position is the join's cursor.
 	Recovered bool
+	// Truncated says that there are fewer than the last messages asked for, and older ones may have been dropped.
+	Truncated bool
 }
 
 // FindStart calls done, from any goroutine and perhaps before it returns, with the
@@ -57,19 +58,15 @@ func (r *Room) resumeFromMemory(c cursor) (start Start, decided bool) {
 	case !names.gave(r.name, c) || c.seq < names.timelines.LossBefore():
 		return Start{}, true
 	}
-	// It keeps to the history's limits, so that the answer does not depend on what happens to be cached.
-	limits := s.history.store.History()
-	count, cutoff := 0, time.Now().Add(-limits.TTL).UnixMilli()
-	for p := wanted; p.Seq < s.position.Seq; {
-		span, cached := r.findSpan(p)
-		if !cached {
-			return Start{}, false
-		}
-		records := span.After(p.Seq)
-		if count += len(records); p.Seq < span.From || count > limits.Size || len(records) > 0 && records[0].Event.Time < cutoff {
+	if x := s.indexes.byRoom[r.name]; x != nil && x.use != nil {
+		index := x.Index
+		if index.DropBefore(s.first); c.seq < index.Retained(s.limits(r.name), time.Now()).Floor {
 			return Start{}, true
 		}
-		p.Seq = span.Through
+	} else if c.seq < s.recent.from {
+		return Start{}, false
+	} else if !s.recent.retainsAllAfter(r.name, c.seq, s.limits(r.name)) {
+		return Start{}, true
 	}
 	r.move(event.Advance, nil)
 	return Start{Replay: true, Position: wanted, Recovered: true}, true
@@ -87,12 +84,20 @@ func (r *Room) resumeFromStore(ctx context.Context, c cursor) (Start, error) {
 	if start, decided := r.resumeFromMemory(c); decided {
 		return start, nil
 	}
-	wanted := event.Position{Epoch: now.Epoch, Seq: c.seq}
-	start, err := r.earliestFrom(ctx, wanted)
-	if start.Recovered = start.Replay && start.Position == wanted; !start.Recovered {
+	view, err := r.shard.retained(ctx, r.name)
+	if err != nil || !view.names.gave(r.name, c) || c.seq < max(view.Floor, view.names.timelines.LossBefore()) {
 		return Start{}, err
 	}
-	return start, nil
+	return r.startAt(view, c.seq, Start{Recovered: true}), nil
+}
+
+// startAt brings the members' position up to a replay's start.
+func (r *Room) startAt(view roomView, seq uint64, start Start) Start {
+	r.shard.mu.Lock()
+	defer r.shard.mu.Unlock()
+	r.move(event.Advance, nil)
+	start.Replay, start.Position = true, event.Position{Epoch: view.position.Epoch, Seq: seq}
+	return start
 }
 
 // reach returns once the shard has applied seq, or is sure that the stream does not
@@ -106,9 +111,7 @@ func (s *shard) reach(ctx context.Context, seq uint64) error {
 	if err := s.await(ctx, 0); err != nil || seq <= s.current().Seq {
 		return err
 	}
-	end, err := flow.Result(ctx, func(done func(uint64, error)) {
-		shareRead(&h.reads, s, func(ctx context.Context) (uint64, error) { return h.store.ProveEnd(ctx, s.index) }, done)
-	})
+	end, err := shareRead(ctx, &h.reads, s, func(ctx context.Context) (uint64, error) { return h.store.ProveEnd(ctx, s.index) })
 	if err != nil {
 		return err
 	}
@@ -116,45 +119,12 @@ func (s *shard) reach(ctx context.Context, seq uint64) error {
 }
 
 func (r *Room) startAtLast(ctx context.Context, count int) (Start, error) {
-	type rewind struct {
-		room  string
-		count int
-	}
-	s, h := r.shard, r.shard.history
-	wanted, err := flow.Result(ctx, func(done func(event.Position, error)) {
-		shareRead(&h.reads, rewind{r.name, count}, func(ctx context.Context) (event.Position, error) {
-			h.storeReads.Add(1)
-			return h.store.Rewind(ctx, r.name, count)
-		}, done)
-	})
-	if err == nil {
-		err = s.await(ctx, wanted.Seq)
-	}
-	names := s.names.Load()
-	if err != nil || wanted.Epoch != names.streamEpoch {
+	if err := r.shard.seeAcknowledged(ctx); err != nil {
 		return Start{}, err
 	}
-	return r.earliestFrom(ctx, event.Position{Epoch: names.epoch, Seq: wanted.Seq})
-}
-
-// earliestFrom finds the first position, from wanted on, after which the store has lost nothing.
-func (r *Room) earliestFrom(ctx context.Context, wanted event.Position) (Start, error) {
-	s := r.shard
-	span, err := flow.Result(ctx, func(done func(Span, error)) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if span, cached := r.recentSpan(wanted); cached {
-			done(span, nil)
-		} else {
-			r.readStore(wanted, done)
-		}
-	})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil || span.epoch != wanted.Epoch || span.epoch != s.position.Epoch {
+	view, err := r.shard.retained(ctx, r.name)
+	if err != nil {
 		return Start{}, err
 	}
-	r.move(event.Advance, nil)
-	wanted.Seq = min(max(wanted.Seq, span.From), s.position.Seq)
-	return Start{Replay: true, Position: wanted}, nil
+	return r.startAt(view, view.BeforeLast(count, view.position.Seq), Start{Truncated: len(view.Entries) < count && view.hasLost()}), nil
 }

@@ -34,6 +34,9 @@ type Options struct {
 	MaxData, MaxQueue, MaxRooms int
 	// Rules is equal on nodes whose Policy gives history to the same rooms.
 	Rules string
+	// Retention and LongestTTL are those of a [store.Follower].
+	Retention  func(room string) store.Limits
+	LongestTTL time.Duration
 	// KeepSets keeps what [presence.Tracker.Follow] needs.
 	KeepSets bool
 	Stored   func(stored Receipt, done func(error))
@@ -87,6 +90,7 @@ func New(opts Options) *Hub {
 		store.Of(h.bus).Follow(store.Follower{
 			Stored: h.history.Receive, Unstored: h.receiveUnstored,
 			KeepsHistory: func(room string) bool { return h.Policy(room).History }, Rules: opts.Rules,
+			Retention: opts.Retention, LongestTTL: opts.LongestTTL,
 		})
 	}
 	return h

@@ -23,6 +23,9 @@ type Joined struct {
 	Cursor string
 	// Recovered says that this is the Join's Since.
 	Recovered bool
+	// Truncated says that fewer than the Join's Last are replayed because older
+	// messages were dropped, or may have been.
+	Truncated bool
 }
 
 // ErrClosed ends a join whose connection has gone. It is never wrapped.
@@ -128,7 +131,7 @@ func (j *joining) admit() {
 	if m.State() == fanout.Replaying {
 		position.Seq = m.replayed
 	}
-	joined := Joined{Recovered: j.start.Recovered}
+	joined := Joined{Recovered: j.start.Recovered, Truncated: j.start.Truncated}
 	if r.history != nil {
 		joined.Cursor = r.history.Cursor(position)
 	}

@@ -45,6 +45,14 @@ func (h *Hub) Purge(ctx context.Context, room string) error {
 	return h.history.Purge(ctx, room)
 }
 
+// StoredRooms lists the rooms that have history, in the order of their names.
+func (h *Hub) StoredRooms(ctx context.Context, prefix, after string, limit int) (event.Page[string], error) {
+	if err := h.CheckReady(); err != nil || h.history == nil {
+		return event.Page[string]{}, err
+	}
+	return h.history.Rooms(ctx, prefix, after, limit)
+}
+
 // Present calls done, perhaps before it returns, with an answer that reflects
 // every join and leave that any node had answered before the call.
 func (c *Client) Present(q presence.Query, done func(presence.Page, error)) {

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/history"
 )
 
 // Stats is a reading of one node. Counters run from its start.
@@ -89,4 +91,12 @@ func (h *Hub) Rates() (publishes, deliveries float64) {
 	h.counts.mu.Lock()
 	defer h.counts.mu.Unlock()
 	return h.counts.publishRate, h.counts.deliveryRate
+}
+
+// HistoryStats has the figures of history that [Stats] does not.
+func (h *Hub) HistoryStats() history.Stats {
+	if h.history == nil {
+		return history.Stats{}
+	}
+	return h.history.Stats()
 }

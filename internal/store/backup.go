@@ -45,7 +45,7 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 	err = errors.Join(failure, err)
 	for shard := 0; shard < Shards && s.config.History.Size > 0 && err == nil; shard++ {
 		_, err = s.scan(ctx, s.subjects.shardStream(shard), Position{}, func() {}, func(m stored) error {
-			if strings.HasPrefix(m.Subject, s.subjects.checkpoints(shard)) {
+			if strings.HasPrefix(m.Subject, s.subjects.checkpoints(shard)) || m.follow("").Floor != 0 {
 				return nil
 			}
 			room, err := untoken(m.Subject)
@@ -64,7 +64,7 @@ type Restored struct {
 }
 
 // Restore reads a backup through, and only then stores it, without the messages
-// that are older than the history's TTL.
+// that are older than their room's TTL.
 func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Restored, err error) {
 	err = readBackup(backup, func(line backupLine, m Message) error {
 		switch {
@@ -89,14 +89,13 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 	var writes sync.WaitGroup
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	cutoff := time.Now().Add(-s.config.History.TTL).UnixMilli()
 	err = readBackup(backup, func(line backupLine, m Message) error {
 		if line.Room == "" {
 			restored.Bans++
 			_, err := s.Put(ctx, Bans, line.Key, line.Value, 0)
 			return err
 		}
-		if s.acks.window.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < cutoff {
+		if s.acks.window.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < time.Now().Add(-s.Limits(line.Room).TTL).UnixMilli() {
 			return context.Cause(ctx)
 		}
 		restored.Messages++

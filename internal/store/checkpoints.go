@@ -15,7 +15,10 @@ import (
 // number then moves only by age or by bytes, and so tells a quiet room whether
 // it can have lost anything.
 
-func (s *Store) checkpointInterval() time.Duration { return min(time.Minute, s.config.History.TTL/4) }
+func (s *Store) checkpointInterval() time.Duration {
+	const mostKept = 2000
+	return max(min(time.Minute, s.config.History.TTL/4), s.longestTTL()/mostKept)
+}
 
 // checkpoint is the latest that this node has asked for in one shard.
 type checkpoint struct {

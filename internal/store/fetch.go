@@ -35,6 +35,7 @@ func untilFresh[T any](ctx context.Context, attempt func() (T, error)) (T, error
 type getRequest struct {
 	Seq       uint64   `json:"seq,omitempty"`
 	NextFor   string   `json:"next_by_subj,omitempty"`
+	LastFor   string   `json:"last_by_subj,omitempty"`
 	MultiLast []string `json:"multi_last,omitempty"`
 	Batch     int      `json:"batch,omitempty"`
 	MaxBytes  int      `json:"max_bytes,omitempty"`
@@ -88,6 +89,7 @@ type stored struct {
 	Subject string `json:"subject"`
 	Seq     uint64 `json:"seq"`
 	Data    []byte `json:"data"`
+	Keyed   bool   `json:"-"` // known only from a direct get or a live copy
 }
 
 func (s *Store) leaderGet(ctx context.Context, stream string, request getRequest) (stored, error) {
@@ -138,7 +140,7 @@ func (s *Store) directGet(ctx context.Context, stream string, request getRequest
 			return result, nil
 		default:
 			previous = headerNumber(reply, jetstream.SequenceHeader)
-			result.messages = append(result.messages, stored{reply.Header.Get(jetstream.SubjectHeader), previous, reply.Data})
+			result.messages = append(result.messages, stored{reply.Header.Get(jetstream.SubjectHeader), previous, reply.Data, isKeyed(reply)})
 		}
 	}
 	return result, Unavailable(err)

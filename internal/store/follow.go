@@ -2,8 +2,10 @@ package store
 
 import (
 	"context"
+	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -19,6 +21,9 @@ type Follower struct {
 	KeepsHistory func(room string) bool
 	// Rules is equal on nodes whose KeepsHistory agree.
 	Rules string
+	// Retention, if set, returns a room's limits, with zero for the defaults. None has a TTL above LongestTTL.
+	Retention  func(room string) Limits
+	LongestTTL time.Duration
 }
 
 // Followed is a record of a shard. Only Seq is always set.
@@ -26,9 +31,21 @@ type Followed struct {
 	// Room is empty for the store's own records.
 	Room string
 	Message
+	Keyed bool
+	// Floor is set in place of a message when the room was trimmed up to there.
+	Floor    uint64
 	Timeline *Timeline
 	// Err says that the record is a room's, but cannot be read.
 	Err error
+}
+
+// NewFloor returns the sequence number up to which a room's record says that the room
+// is gone, or zero for a message. Nothing is replayed across a record that cannot be read.
+func (f Followed) NewFloor() uint64 {
+	if f.Purge || f.Err != nil {
+		return f.Seq
+	}
+	return f.Floor
 }
 
 // Follow must be called before the bus starts.
@@ -53,7 +70,7 @@ func (s *Store) TakeLive(msg *nats.Msg) (room string, err error) {
 	if !isLive {
 		name = msg.Subject[strings.LastIndexByte(msg.Subject, '.')+1:]
 	}
-	r := decodeFollowed(name, headerNumber(msg, jetstream.SequenceHeader), msg.Data)
+	r := decodeFollowed(name, stored{Seq: headerNumber(msg, jetstream.SequenceHeader), Data: msg.Data, Keyed: isKeyed(msg)})
 	shard, notShard := strconv.Atoi(shardText)
 	if !isLive || notShard != nil || shard < 0 || shard >= Shards {
 		shard = Shard(r.Room)
@@ -62,32 +79,53 @@ func (s *Store) TakeLive(msg *nats.Msg) (room string, err error) {
 	case f == nil:
 	case r.Seq != 0:
 		f.Stored(shard, r)
-	case r.Err == nil && !r.Purge:
+	case r.Err == nil && !r.Purge && r.Floor == 0:
 		f.Unstored(r.Room, r.Message)
 	}
 	return r.Room, r.Err
 }
 
 // decodeFollowed takes the part of a record's subject that follows its shard.
-func decodeFollowed(name string, seq uint64, data []byte) (f Followed) {
-	if !strings.HasPrefix(name, ownRecords) {
-		if f.Room, f.Err = untoken(name); f.Err == nil {
-			f.Message, f.Err = decodeMessage(data)
+func decodeFollowed(name string, m stored) (f Followed) {
+	f.Seq = m.Seq
+	if strings.HasPrefix(name, ownRecords) {
+		if r, err := DecodeRecord(m.Data); err == nil && r.Kind == KindTimeline {
+			f.Timeline = &Timeline{From: m.Seq, ID: r.Numbers[0], AfterLoss: r.Numbers[1] == 1}
 		}
-	} else if r, err := DecodeRecord(data); err == nil && r.Kind == KindTimeline {
-		f.Timeline = &Timeline{From: seq, ID: r.Numbers[0], AfterLoss: r.Numbers[1] == 1}
+		return f
 	}
-	f.Seq = seq
+	room, err := untoken(name)
+	if f.Err = err; err != nil {
+		return f
+	}
+	return m.follow(room)
+}
+
+// follow decodes one of a room's records.
+func (m stored) follow(room string) Followed {
+	f := Followed{Room: room, Keyed: m.Keyed}
+	if f.Message, f.Err = decodeMessage(m.Data); f.Err != nil {
+		if r, err := DecodeRecord(m.Data); err == nil && r.Kind == KindFloor {
+			f = Followed{Room: room, Floor: r.Numbers[0]}
+		}
+	}
+	f.Seq = m.Seq
 	return f
 }
+
+func isKeyed(msg *nats.Msg) bool { return msg.Header[jetstream.MsgIDHeader] != nil }
 
 // ShardState is where a shard stood at some time during the call that read it.
 type ShardState struct {
 	End Position
 	// First is the lowest sequence number that it holds.
 	First uint64
-	// Size is how many messages it keeps for each room.
-	Size int
+	// Bytes and Records are what it holds.
+	Bytes, Records int64
+	// RoomLimit is how many messages JetStream kept for each room, beside a spare
+	// one, up to the sequence number LimitedUpTo. That is so in format 1.
+	RoomLimit   int
+	LimitedUpTo uint64
 	// Current is false while it has the format of the first release, which knows no timelines.
 	Current bool
 	// Servers names those that keep a copy. It is empty if NATS is not a cluster.
@@ -98,8 +136,15 @@ type ShardState struct {
 
 func stateOf(info *jetstream.StreamInfo) ShardState {
 	state := ShardState{
-		End: Position{Epoch: epochOf(info), Seq: info.State.LastSeq}, First: info.State.FirstSeq, Size: int(info.Config.MaxMsgsPerSubject) - 1,
+		End: Position{Epoch: epochOf(info), Seq: info.State.LastSeq}, First: info.State.FirstSeq,
+		Bytes: int64(info.State.Bytes), Records: int64(info.State.Msgs), RoomLimit: int(info.Config.MaxMsgsPerSubject) - 1, LimitedUpTo: math.MaxUint64,
 		Current: formatOf(&info.Config) == storeFormat, savedTimelines: info.Config.Metadata[timelinesKey],
+	}
+	if state.Current {
+		state.RoomLimit, _ = strconv.Atoi(info.Config.Metadata[roomLimitKey])
+	}
+	if upTo, err := strconv.ParseUint(info.Config.Metadata[limitedUpToKey], 10, 64); err == nil {
+		state.LimitedUpTo = upTo
 	}
 	if c := info.Cluster; c != nil {
 		state.Servers = append(state.Servers, c.Leader)
@@ -127,7 +172,7 @@ func (s *Store) ReadAfter(ctx context.Context, shard int, after uint64) ([]Follo
 	found, err := s.directGet(ctx, s.subjects.shardStream(shard), getRequest{Seq: after + 1, NextFor: ">", Batch: pageMessages, MaxBytes: pageBytes})
 	records := make([]Followed, len(found.messages))
 	for i, m := range found.messages {
-		records[i] = decodeFollowed(strings.TrimPrefix(m.Subject, s.subjects.shard(shard)), m.Seq, m.Data)
+		records[i] = decodeFollowed(strings.TrimPrefix(m.Subject, s.subjects.shard(shard)), m)
 	}
 	return records, err
 }

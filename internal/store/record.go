@@ -68,6 +68,7 @@ const (
 	KindMarker   = 3 // nothing: it marks a purge, or is a checkpoint
 	KindEntry    = 4 // nothing; nothing; a table's value, or a job
 	KindTimeline = 5 // id, 1 after a loss
+	KindFloor    = 6 // the sequence number up to which its room has been trimmed
 
 	KindBeat     = 16 // sender, beat number, release; node name; what stands for its rules
 	KindGreeting = 17 // the same, and asks for a beat in return
@@ -116,11 +117,11 @@ func decodeMessage(p []byte) (Message, error) {
 }
 
 // DecodeLive reads a message from a room's subject, where a stored one has its
-// sequence numbers in headers. It retains msg's data.
-func DecodeLive(msg *nats.Msg) (Message, error) {
-	m, err := decodeMessage(msg.Data)
-	m.Seq, m.Prev = headerNumber(msg, jetstream.SequenceHeader), headerNumber(msg, jetstream.LastSequenceHeader)
-	return m, err
+// sequence numbers in headers. It retains msg's data. A floor is no message.
+func DecodeLive(msg *nats.Msg) (m Message, isMessage bool, err error) {
+	r := stored{Seq: headerNumber(msg, jetstream.SequenceHeader), Data: msg.Data}.follow("")
+	r.Prev = headerNumber(msg, jetstream.LastSequenceHeader)
+	return r.Message, r.Err == nil && r.Floor == 0, r.Err
 }
 
 func headerNumber(msg *nats.Msg, name string) uint64 {

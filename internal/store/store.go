@@ -71,6 +71,8 @@ type Link struct {
 	// AllNodesCurrent is [Store.MayUpgrade], and RecordUpgrade is called whenever a shard has today's format or is about to.
 	AllNodesCurrent func(servers []string) bool
 	RecordUpgrade   func() error
+	// Rank returns this node's index among the live nodes, in an order that they share, and their number.
+	Rank func() (index, nodes int)
 	// AckPrefix starts the subjects whose messages the bus gives to [Store.ApplyAck].
 	AckPrefix string
 }
@@ -108,6 +110,9 @@ func (s *Store) Attach(link Link) (err error) {
 	}
 	return s.inbox.subscribe(link.Requests)
 }
+
+// Alone reports whether no other node can write to the store.
+func (s *Store) Alone() bool { return !s.config.External && !s.config.Clustered }
 
 // Up reports whether the store answered when last asked, which is every few seconds.
 func (s *Store) Up() bool { return s.up.Load() }

@@ -37,7 +37,7 @@ func (s *Store) shardConfig(shard int) jetstream.StreamConfig {
 		Name: s.subjects.shardStream(shard), Subjects: []string{prefix + ">"},
 		// The extra message proves that nothing before the others is missing.
 		MaxMsgsPerSubject: int64(h.Size) + 1,
-		MaxAge:            h.TTL, MaxBytes: h.MaxBytes / Shards,
+		MaxAge:            s.longestTTL(), MaxBytes: h.MaxBytes / Shards,
 		AllowDirect: true, AllowRollup: true,
 		RePublish: &jetstream.RePublish{Source: prefix + "*", Destination: s.subjects.Room("") + "{{wildcard(1)}}"},
 	}
@@ -172,8 +172,13 @@ func (s *Store) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, 
 	}
 	next := *found
 	next.Replicas = cmp.Or(s.config.Replicas, found.Replicas)
-	next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, found.MaxMsgsPerSubject)
 	next.MaxAge, next.MaxBytes = wanted.MaxAge, wanted.MaxBytes
+	// A follower applies each room's limit itself, and lifts JetStream's with the upgrade.
+	if formatOf(found) == storeFormat {
+		next.MaxBytes = s.backstopBytes()
+	} else if s.follower == nil {
+		next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, found.MaxMsgsPerSubject)
+	}
 	next.Duplicates = 0 // see keywindow.go
 	// A room that is full shows that it may have lost messages. Under a higher
 	// limit it no longer would.

@@ -68,6 +68,14 @@ func (list Timelines) Pruned(first uint64) Timelines {
 	return list
 }
 
+// Bound returns a state whose LimitedUpTo is at most the first timeline, which follows the upgrade.
+func (list Timelines) Bound(state ShardState) ShardState {
+	if len(list) > 0 {
+		state.LimitedUpTo = min(state.LimitedUpTo, list[0].From)
+	}
+	return state
+}
+
 func (list Timelines) encode() string {
 	text, _ := json.Marshal(list) // numbers cannot fail
 	return string(text)
@@ -116,7 +124,7 @@ func (s *Store) ReadTimelines(ctx context.Context, shard int) (state ShardState,
 		if err != nil {
 			return state, nil, err
 		}
-		if t := decodeFollowed(strings.TrimPrefix(subject, s.subjects.shard(shard)), found.Seq, found.Data).Timeline; t != nil && t.From <= info.State.LastSeq {
+		if t := decodeFollowed(strings.TrimPrefix(subject, s.subjects.shard(shard)), found).Timeline; t != nil && t.From <= info.State.LastSeq {
 			list = append(list, *t)
 		}
 	}
@@ -135,5 +143,8 @@ func (s *Store) SaveTimelines(ctx context.Context, shard int, state ShardState, 
 		return err
 	}
 	info.Config.Metadata[timelinesKey] = list.encode()
+	if info.Config.Metadata[limitedUpToKey] == "" {
+		info.Config.Metadata[limitedUpToKey] = strconv.FormatUint(list[0].From, 10) // the first timeline follows the upgrade
+	}
 	return s.updateStream(ctx, info.Config)
 }

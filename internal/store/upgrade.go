@@ -10,7 +10,8 @@ import (
 // The formats of a stream, which are in its metadata.
 //
 // In format 1, a shard republishes a room's messages on that room's subject. In
-// format 2 it republishes all its records under [Subjects.Live], and has timelines.
+// format 2 it republishes all its records under [Subjects.Live], and has timelines,
+// and JetStream no longer limits each room: a room has a record of how far it was trimmed.
 // A gateway does not start on a format above its own. Streams are made in format 1
 // and then upgraded, so that nodes of the first release may start beside this one.
 // The tables and the job queue are the same in both, and stay at 1.
@@ -18,6 +19,9 @@ const (
 	firstFormat = 1
 	storeFormat = 2
 	formatKey   = "roomcast.format"
+	// These keep [ShardState.RoomLimit] and [ShardState.LimitedUpTo] after the upgrade.
+	roomLimitKey   = "roomcast.room_limit"
+	limitedUpToKey = "roomcast.limited_up_to"
 )
 
 func formatOf(config *jetstream.StreamConfig) int {
@@ -52,6 +56,8 @@ func (s *Store) Upgrade(ctx context.Context, shard int) error {
 	}
 	config := info.Config
 	config.Metadata[formatKey] = strconv.Itoa(storeFormat)
+	config.Metadata[roomLimitKey] = strconv.FormatInt(config.MaxMsgsPerSubject-1, 10)
+	config.MaxMsgsPerSubject, config.MaxAge, config.MaxBytes = -1, s.longestTTL(), s.backstopBytes()
 	config.RePublish = &jetstream.RePublish{Source: s.subjects.shard(shard) + ">", Destination: s.subjects.Live() + strconv.Itoa(shard) + ".>"}
 	return s.updateStream(ctx, config)
 }

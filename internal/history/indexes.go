@@ -1,0 +1,259 @@
+package history
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"time"
+	"unsafe"
+
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/flow"
+	"github.com/roomcast/roomcast/internal/store"
+)
+
+// maxIndexBytes bounds the rooms' indexes of all shards together.
+const maxIndexBytes = 64 << 20
+
+// indexCache holds the indexes of a shard's rooms that were needed last, and keeps
+// them up to date with its records. The shard's lock guards it.
+type indexCache struct {
+	byRoom map[string]*roomIndex
+	byUse  list.List // of the loaded ones, the latest first
+	bytes  int
+}
+
+type roomIndex struct {
+	store.Index
+	room string
+	use  *list.Element // nil while it is being loaded
+	// While it is being loaded, pending gathers the room's new records, without their data.
+	pending []pendingRecord
+	loaded  chan struct{} // closed when that ends, with err set
+	err     error
+}
+
+type pendingRecord struct {
+	floor uint64
+	entry store.IndexEntry
+}
+
+func (x *roomIndex) size() int {
+	const overhead = 400
+	return overhead + len(x.Entries)*int(unsafe.Sizeof(store.IndexEntry{}))
+}
+
+// add takes a room's next record. roomLimit is JetStream's in format 1, and otherwise zero.
+func (c *indexCache) add(r store.Followed, roomLimit int) {
+	switch x := c.byRoom[r.Room]; {
+	case x == nil:
+	case x.use == nil:
+		x.pending = append(x.pending, pendingRecord{r.NewFloor(), r.Entry()})
+	default:
+		c.bytes -= x.size()
+		if x.Add(r); roomLimit > 0 {
+			x.DropOldest(len(x.Entries) - roomLimit)
+		}
+		c.bytes += x.size()
+		c.shrink()
+	}
+}
+
+// shrink keeps the latest index, however large.
+func (c *indexCache) shrink() {
+	for c.bytes > maxIndexBytes/store.Shards && c.byUse.Len() > 1 {
+		c.forget(c.byUse.Back().Value.(*roomIndex).room)
+	}
+}
+
+func (c *indexCache) forget(room string) {
+	if x := c.byRoom[room]; x != nil && x.use != nil {
+		c.byUse.Remove(x.use)
+		c.bytes -= x.size()
+	}
+	delete(c.byRoom, room)
+}
+
+// reset also voids the loads under way.
+func (c *indexCache) reset() { *c = indexCache{byRoom: map[string]*roomIndex{}} }
+
+// roomView is a room's index at one position of its shard.
+type roomView struct {
+	store.Index
+	position event.Position
+	names    *cursorNames
+}
+
+// view returns all that the store holds of a room, up to the shard's position. It
+// loads the index if need be, once for all who ask.
+func (s *shard) view(ctx context.Context, room string) (roomView, error) {
+	for {
+		if err := s.await(ctx, 0); err != nil {
+			return roomView{}, err
+		}
+		s.mu.Lock()
+		x := s.indexes.byRoom[room]
+		if x == nil {
+			x = &roomIndex{room: room, loaded: make(chan struct{})}
+			s.indexes.byRoom[room] = x
+			go s.load(x, event.Position{Epoch: s.names.Load().streamEpoch, Seq: s.position.Seq})
+		}
+		if x.use != nil {
+			s.indexes.byUse.MoveToFront(x.use)
+			view := roomView{x.Index, s.position, s.names.Load()}
+			view.DropBefore(s.first)
+			s.mu.Unlock()
+			return view, nil
+		}
+		s.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return roomView{}, ctx.Err()
+		case <-x.loaded:
+			if x.err != nil {
+				return roomView{}, x.err
+			}
+		}
+	}
+}
+
+// retained is view, cut to the room's limits.
+func (s *shard) retained(ctx context.Context, room string) (roomView, error) {
+	view, err := s.view(ctx, room)
+	view.Index = view.Retained(s.limits(room), time.Now())
+	return view, err
+}
+
+// limits returns a room's retention, as far as the stream's format allows it.
+func (s *shard) limits(room string) store.Limits {
+	limits := s.history.store.Limits(room)
+	if most := int(s.roomLimit.Load()); most > 0 {
+		limits.Size = min(limits.Size, most)
+	}
+	return limits
+}
+
+// load runs on a goroutine of its own, of which each waiting request has at most one.
+func (s *shard) load(x *roomIndex, upTo event.Position) {
+	h := s.history
+	defer close(x.loaded)
+	h.storeReads.Add(1)
+	index, state, err := h.store.LoadIndex(h.reads.ctx, x.room, upTo, h.reads.run)
+	if err == nil {
+		err = s.await(h.reads.ctx, state.End.Seq)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if x.err = err; s.indexes.byRoom[x.room] != x {
+		return
+	}
+	if err != nil {
+		s.indexes.forget(x.room)
+		return
+	}
+	for _, r := range x.pending {
+		index.AddEntry(r.floor, r.entry)
+	}
+	index.Finish(s.names.Load().timelines.Bound(state))
+	x.Index, x.pending, x.use = index, nil, s.indexes.byUse.PushFront(x)
+	s.indexes.bytes += x.size()
+	s.indexes.shrink()
+}
+
+// read chooses some of a room's retained messages by its index, and then takes
+// exactly those from the recent cache or the store.
+func (s *shard) read(ctx context.Context, room string, choose func(roomView) []store.IndexEntry) ([]Record, error) {
+	const attempts, reloadEvery = 30, 10
+	for attempt := 1; ; attempt++ {
+		view, err := s.retained(ctx, room)
+		if err != nil {
+			return nil, err
+		}
+		records, err := s.fetch(ctx, room, view, choose(view))
+		if !errors.Is(err, store.ErrMoved) || attempt == attempts {
+			return records, err
+		}
+		// A replica is behind, or this node is. If that lasts, messages were deleted behind the gateway's back.
+		if attempt%reloadEvery == 0 {
+			s.mu.Lock()
+			s.indexes.forget(room)
+			s.mu.Unlock()
+		}
+		flow.Sleep(ctx, time.Duration(attempt)*time.Millisecond)
+		if err := s.readEnd(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *shard) fetch(ctx context.Context, room string, view roomView, entries []store.IndexEntry) ([]Record, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	first := entries[0].Seq
+	s.mu.Lock()
+	cached, found := s.recentSpan(room, event.Position{Epoch: view.position.Epoch, Seq: first - 1}, len(entries))
+	s.mu.Unlock()
+	if found && cached.From < first && len(cached.records) == len(entries) {
+		return cached.records, nil
+	}
+	type run struct {
+		room        string
+		epoch, from uint64
+		count       int
+	}
+	h := s.history
+	return shareRead(ctx, &h.reads, run{room, view.position.Epoch, first, len(entries)}, func(ctx context.Context) ([]Record, error) {
+		h.storeReads.Add(1)
+		messages, err := h.store.Fetch(ctx, room, entries)
+		if err == nil && (!s.verified() || s.names.Load().epoch != view.names.epoch) {
+			err = errBehind // they may be of another history
+		}
+		records := make([]Record, len(messages))
+		for i, m := range messages {
+			records[i] = Record{m.Seq, view.names.message(room, m)}
+		}
+		return records, err
+	})
+}
+
+// readEnd returns once the shard has applied all that any node had been acknowledged before the call.
+func (s *shard) readEnd(ctx context.Context) error {
+	h := s.history
+	if h.store.Connection() == 0 {
+		return store.ErrDisconnected
+	}
+	state, err := shareRead(ctx, &h.reads, s.index, func(ctx context.Context) (store.ShardState, error) { return h.store.ReadState(ctx, s.index) })
+	if err == nil {
+		err = s.await(ctx, state.End.Seq)
+	}
+	if err == nil {
+		s.noteFirst(state)
+	}
+	return err
+}
+
+// noteFirst takes the front of the stream from a state that the shard has reached.
+func (s *shard) noteFirst(state store.ShardState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if state.End.Epoch != s.names.Load().streamEpoch || state.End.Seq > s.position.Seq {
+		return
+	}
+	s.first = max(s.first, state.First)
+	for len(s.recent.messages) > 0 && s.recent.messages[0].seq < s.first {
+		s.recent.dropOldest()
+	}
+}
+
+// seeAcknowledged is readEnd, unless this node is the only one: it applies each message before it acknowledges it.
+func (s *shard) seeAcknowledged(ctx context.Context) error {
+	if s.history.store.Alone() {
+		return nil
+	}
+	return s.readEnd(ctx)
+}
+
+// hasLost reports whether the room had, or may have had, messages before those of the view.
+func (v roomView) hasLost() bool { return v.Floor > 0 || v.names.timelines.LossBefore() > 0 }
