@@ -29,6 +29,7 @@ func (b *Bus) connect() (err error) {
 	if err != nil {
 		return err
 	}
+	b.peers.setServer(b.live.ConnectedServerId())
 	b.connected.Store(true)
 	if err = b.checkServer(); err != nil {
 		return err
@@ -160,6 +161,7 @@ func (b *Bus) disconnected(cause error) {
 
 func (b *Bus) reconnected(conn *nats.Conn) {
 	b.reconnects.Add(1)
+	b.peers.setServer(conn.ConnectedServerId())
 	b.peers.linkRestored()
 	b.connected.Store(true)
 	b.log.Info("reconnected to NATS", "server", conn.ConnectedAddr())

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +32,7 @@ type peer struct {
 	name    string
 	release uint64
 	rules   string // see store.Follower
+	server  string // the id of the NATS server that it is connected to; empty for the first release
 	beat    uint64
 	heardAt time.Time
 	// unsynced is set when a Sync went ahead without it.
@@ -43,6 +45,7 @@ type peer struct {
 type peerTable struct {
 	mu       sync.Mutex
 	nodes    map[NodeID]*peer
+	server   string // the id of our NATS server
 	beat     uint64 // our last; zero before the greeting
 	left     bool   // we have said goodbye
 	namesake bool   // another live node has our name
@@ -58,6 +61,25 @@ func (t *peerTable) knows(id NodeID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.nodes[id] != nil
+}
+
+// allOn reports whether every other node was last heard on that NATS server. One that has
+// moved to another since then skips a beat, so whatever is lost meanwhile is reported.
+func (t *peerTable) allOn(server string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.nodes {
+		if p.server != server {
+			return false
+		}
+	}
+	return server != ""
+}
+
+func (t *peerTable) setServer(server string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.server = server
 }
 
 // skipBeat tells the others that they have missed something of ours.
@@ -115,7 +137,7 @@ func (b *Bus) sendBeat(kind byte) bool {
 	}
 	t.beat++
 	t.left = kind == store.KindGoodbye
-	b.publishLater(b.subjects.EveryNode(), store.Record{Kind: kind, Numbers: [3]uint64{uint64(b.id), t.beat, release}, Text: b.opts.NodeName, Body: []byte(b.rules())}.Encode())
+	b.publishLater(b.subjects.EveryNode(), store.Record{Kind: kind, Numbers: [3]uint64{uint64(b.id), t.beat, release}, Text: b.opts.NodeName, Body: []byte(t.server + " " + b.rules())}.Encode())
 	return true
 }
 
@@ -173,10 +195,11 @@ func (b *Bus) takeNote(msg *nats.Msg) error {
 
 func (b *Bus) takeBeat(from NodeID, r store.Record) {
 	t, number := &b.peers, r.Numbers[1]
+	server, rules, _ := strings.Cut(string(r.Body), " ")
 	t.mu.Lock()
 	p := t.nodes[from]
 	if p == nil {
-		p = &peer{name: r.Text, release: r.Numbers[2], rules: string(r.Body)}
+		p = &peer{name: r.Text, release: r.Numbers[2], rules: rules}
 		t.nodes[from] = p
 		b.log.Info("a node is on the bus", "node", p.name)
 		if p.name == b.opts.NodeName {
@@ -185,7 +208,7 @@ func (b *Bus) takeBeat(from NodeID, r store.Record) {
 		}
 	}
 	missed := number != p.beat+1 || p.unsynced
-	p.beat, p.heardAt, p.unsynced = number, time.Now(), false
+	p.server, p.beat, p.heardAt, p.unsynced = server, number, time.Now(), false
 	t.mu.Unlock()
 	b.reviewWildcard()
 	switch r.Kind {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/roomcast/roomcast/internal/bushooks"
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/store"
 )
@@ -23,9 +24,20 @@ type sender struct {
 type confirmation struct {
 	reconnects    uint64 // nats.go's count from before the sending; a later one means that bytes may be lost
 	subscriptions uint64 // for a Sync, how many had been made
-	// One is set. synced also waits for an answer from each other node.
-	sent   func(error)
-	synced func(missing []string, err error)
+	moves         uint64 // and how often they had been moved to the wildcards
+	// One is set. synced also waits for an answer from each other node, and
+	// subscribed does so unless they are all on this node's server.
+	sent       func(error)
+	synced     func(missing []string, err error)
+	subscribed func(error)
+}
+
+func (c confirmation) finishSync(missing []string, err error) {
+	if c.synced != nil {
+		c.synced(missing, err)
+	} else {
+		c.subscribed(err)
+	}
 }
 
 func newSender() sender {
@@ -109,8 +121,19 @@ func (b *Bus) gate(stored bool) *flow.Gate {
 // node that does not answer within a second is named as missing; [Handler.Missed]
 // follows when it is heard again. Calls that come together share a round trip.
 func (b *Bus) Sync(done func(missing []string, err error)) {
+	b.confirmSubscriptions(confirmation{synced: done})
+}
+
+func init() {
+	bushooks.AwaitSubscriptions = func(bus any, done func(error)) {
+		bus.(*Bus).confirmSubscriptions(confirmation{subscribed: done})
+	}
+}
+
+func (b *Bus) confirmSubscriptions(c confirmation) {
 	b.outbound.Put(func() {
-		b.unconfirmed.Put(confirmation{reconnects: b.live.Stats().Reconnects, subscriptions: b.subs.made, synced: done})
+		c.reconnects, c.subscriptions, c.moves = b.live.Stats().Reconnects, b.subs.made, b.subs.moves
+		b.unconfirmed.Put(c)
 	})
 }
 
@@ -133,18 +156,39 @@ func (b *Bus) confirm() {
 			case c.sent != nil:
 				c.sent(outcome)
 			case outcome != nil:
-				b.tasks.Put(func() { c.synced(nil, store.Unavailable(outcome)) })
+				b.tasks.Put(func() { c.finishSync(nil, store.Unavailable(outcome)) })
 			default:
 				syncs = append(syncs, c)
 			}
 		}
 		if len(syncs) > 0 {
 			b.checkSubscriptions(syncs[len(syncs)-1])
-			b.Ask(Question{Wait: syncWait, Done: func(missing []string) {
-				for _, c := range syncs {
-					c.synced(missing, nil)
-				}
-			}})
+			b.finishSyncs(syncs)
 		}
 	})
+}
+
+// finishSyncs runs on the confirmer, after a flush. A subscription that the server has taken holds
+// for all of that server's clients. Other servers learn of it later, but before they get a
+// question that was sent after it.
+func (b *Bus) finishSyncs(syncs []confirmation) {
+	oneServer := b.peers.allOn(b.live.ConnectedServerId())
+	var asking []confirmation
+	for _, c := range syncs {
+		switch {
+		case c.synced != nil || !oneServer:
+			asking = append(asking, c)
+		case c.moves != b.accepted.moves:
+			b.confirmSubscriptions(c) // the flush did not cover the move to the wildcards
+		default:
+			b.tasks.Put(func() { c.subscribed(nil) })
+		}
+	}
+	if len(asking) > 0 {
+		b.Ask(Question{Wait: syncWait, Done: func(missing []string) {
+			for _, c := range asking {
+				c.finishSync(missing, nil)
+			}
+		}})
+	}
 }

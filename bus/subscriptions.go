@@ -31,6 +31,7 @@ type subscriptions struct {
 	own              map[*Subscription]ownSubscription
 	made             uint64 // how many of those there have been
 	sharing          bool
+	moves            uint64 // calls of shareSubscriptions
 }
 
 type ownSubscription struct {
@@ -43,6 +44,7 @@ type accepted struct {
 	reconnects uint64 // nats.go's count at the time; it sends them all again on a new connection
 	upTo       uint64 // the number of the last that was taken
 	refused    bool   // a later one was not, and has been dealt with
+	moves      uint64 // calls of shareSubscriptions that have been queued
 }
 
 // subscribeAtStart fails if NATS does not allow the subscriptions that every node needs.
@@ -144,11 +146,12 @@ func (b *Bus) checkSubscriptions(c confirmation) {
 	reconnected := a.reconnects != c.reconnects
 	switch {
 	case refusal == nil:
-		*a = accepted{reconnects: c.reconnects, upTo: c.subscriptions}
+		*a = accepted{reconnects: c.reconnects, upTo: c.subscriptions, moves: a.moves}
 	case errors.Is(refusal, nats.ErrMaxSubscriptionsExceeded) && (reconnected || !a.refused):
 		if a.reconnects, a.refused = c.reconnects, true; reconnected {
 			a.upTo = 0
 		}
+		a.moves++
 		upTo := a.upTo
 		b.outbound.Put(func() { b.shareSubscriptions(upTo, reconnected) })
 	}
@@ -159,6 +162,7 @@ func (b *Bus) checkSubscriptions(c confirmation) {
 // NATS may have refused any, the fixed ones too.
 func (b *Bus) shareSubscriptions(after uint64, reconnected bool) {
 	b.log.Warn("reached the max_subscriptions of NATS; until it restarts, this node gets the traffic of all rooms and picks out its own")
+	b.subs.moves++
 	missed := reconnected
 	for s, own := range b.subs.own {
 		if own.number > after {

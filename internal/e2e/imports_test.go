@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/store", "internal/embedded", "internal/access"},
 	{"internal/event", "internal/auth"},
 	{"wsconn"},
-	{"internal/wshooks"},
+	{"internal/wshooks", "internal/bushooks"},
 	{"poller", "internal/certs"},
 	{"internal/flow", "internal/handoff", "internal/jsontext", "internal/logging", "internal/names"},
 }

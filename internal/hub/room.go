@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/bushooks"
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/fanout"
 	"github.com/roomcast/roomcast/internal/history"
@@ -117,7 +118,7 @@ func (h *Hub) whenReady(r *room, then func(error)) bool {
 	case first && r.history != nil:
 		r.history.WhenReady(r.finishAttempt)
 	case first:
-		h.bus.Sync(func(_ []string, err error) { r.finishAttempt(err) })
+		bushooks.AwaitSubscriptions(h.bus, r.finishAttempt)
 	}
 	return false
 }

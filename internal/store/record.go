@@ -70,7 +70,7 @@ const (
 	KindTimeline = 5 // id, 1 after a loss
 	KindFloor    = 6 // the sequence number up to which its room has been trimmed
 
-	KindBeat     = 16 // sender, beat number, release; node name; what stands for its rules
+	KindBeat     = 16 // sender, beat number, release; node name; its NATS server's id, a space, and what stands for its rules
 	KindGreeting = 17 // the same, and asks for a beat in return
 	KindGoodbye  = 18 // the same, and is the last
 	KindQuestion = 19 // sender, question number; topic; question

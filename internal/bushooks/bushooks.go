@@ -1,0 +1,9 @@
+// Package bushooks holds what the hub needs from package bus beyond that
+// package's public API.
+package bushooks
+
+// AwaitSubscriptions calls done, on the bus's receiver, once the subscriptions made so far hold
+// on every node. That is half of what Bus.Sync promises, and needs no call to the other nodes if
+// all are on one NATS server. Package bus sets it. bus must be a *bus.Bus, which cannot be named
+// here without an import cycle.
+var AwaitSubscriptions func(bus any, done func(error))
