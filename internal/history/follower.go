@@ -118,8 +118,9 @@ func (f *follower) verify(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.unlockAndNotify()
 	if !f.verified() {
-		f.early, f.earlyBytes, f.lastLive = nil, 0, 0 // they may be of the history that was lost
+		f.early, f.earlyBytes = nil, 0 // they may be of the history that was lost
 	}
+	f.lastLive = min(f.lastLive, state.End.Seq) // it is kept, so that the very next copy can show the stream going back
 	names := f.names.Load()
 	continues := state.End.Epoch == names.streamEpoch && state.End.Seq >= had && timelines.At(had) == names.timelines.At(had)
 	if !continues {
@@ -173,7 +174,7 @@ func (s *shard) noteFormat(state store.ShardState) {
 func (s *shard) restart(state store.ShardState, timelines store.Timelines) {
 	s.position = event.Position{Epoch: s.position.Epoch + 1, Seq: state.End.Seq}
 	s.names.Store(&cursorNames{epoch: s.position.Epoch, streamEpoch: state.End.Epoch, timelines: timelines})
-	s.early, s.earlyBytes, s.lastLive = nil, 0, 0
+	s.early, s.earlyBytes = nil, 0
 	s.recent.reset(s.position.Seq)
 	s.indexes.reset()
 	s.first = state.First
