@@ -96,7 +96,10 @@ func (s *shard) view(ctx context.Context, room string) (roomView, error) {
 		if x == nil {
 			x = &roomIndex{room: room, loaded: make(chan struct{})}
 			s.indexes.byRoom[room] = x
-			go s.load(x, event.Position{Epoch: s.names.Load().streamEpoch, Seq: s.position.Seq})
+			if s.toLoad = append(s.toLoad, x); !s.loading {
+				s.loading = true
+				go s.loadIndexes()
+			}
 		}
 		if x.use != nil {
 			s.indexes.byUse.MoveToFront(x.use)
@@ -133,32 +136,51 @@ func (s *shard) limits(room string) store.Limits {
 	return limits
 }
 
-// load runs on a goroutine of its own, of which each waiting request has at most one.
-func (s *shard) load(x *roomIndex, upTo event.Position) {
+// loadIndexes runs while a shard has indexes to load. Those that are asked for
+// during one batch make the next, so a storm of resumes costs few passes over the store.
+func (s *shard) loadIndexes() {
 	h := s.history
-	defer close(x.loaded)
-	h.storeReads.Add(1)
-	index, state, err := h.store.LoadIndex(h.reads.ctx, x.room, upTo, h.reads.run)
-	if err == nil {
-		err = s.await(h.reads.ctx, state.End.Seq)
+	for {
+		s.mu.Lock()
+		count := min(len(s.toLoad), store.MaxLoads)
+		batch, rooms := s.toLoad[:count], make([]string, count)
+		s.toLoad, s.loading = s.toLoad[count:], count > 0
+		for i, x := range batch {
+			rooms[i], x.pending = x.room, nil
+		}
+		upTo := event.Position{Epoch: s.names.Load().streamEpoch, Seq: s.position.Seq}
+		s.mu.Unlock()
+		if count == 0 {
+			return
+		}
+		h.storeReads.Add(uint64(count))
+		indexes, state, err := h.store.LoadIndexes(h.reads.ctx, rooms, upTo, h.reads.run)
+		if err == nil {
+			err = s.await(h.reads.ctx, state.End.Seq)
+		}
+		s.mu.Lock()
+		for i, x := range batch {
+			switch x.err = err; {
+			case s.indexes.byRoom[x.room] != x:
+			case err != nil:
+				s.indexes.forget(x.room)
+			default:
+				s.indexes.install(x, indexes[i], s.names.Load().timelines.Bound(state))
+			}
+			close(x.loaded)
+		}
+		s.indexes.shrink()
+		s.mu.Unlock()
 	}
+}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if x.err = err; s.indexes.byRoom[x.room] != x {
-		return
-	}
-	if err != nil {
-		s.indexes.forget(x.room)
-		return
-	}
+func (c *indexCache) install(x *roomIndex, loaded store.Index, state store.ShardState) {
 	for _, r := range x.pending {
-		index.AddEntry(r.floor, r.entry)
+		loaded.AddEntry(r.floor, r.entry)
 	}
-	index.Finish(s.names.Load().timelines.Bound(state))
-	x.Index, x.pending, x.use = index, nil, s.indexes.byUse.PushFront(x)
-	s.indexes.bytes += x.size()
-	s.indexes.shrink()
+	loaded.Finish(state)
+	x.Index, x.pending, x.use = loaded, nil, c.byUse.PushFront(x)
+	c.bytes += x.size()
 }
 
 // read chooses some of a room's retained messages by its index, and then takes

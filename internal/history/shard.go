@@ -43,6 +43,8 @@ type shard struct {
 
 	mu         sync.Mutex
 	first      uint64 // the stream has nothing before it
+	toLoad     []*roomIndex
+	loading    bool // loadIndexes is running
 	indexes    indexCache
 	position   event.Position   // every record up to here has been applied
 	lastLive   uint64           // the newest live copy

@@ -132,6 +132,7 @@ type ShardState struct {
 	Servers []string
 
 	savedTimelines string
+	mayHaveExpired bool // on a replica, ahead of the leader
 }
 
 func stateOf(info *jetstream.StreamInfo) ShardState {

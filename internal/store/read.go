@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"time"
 )
 
 // What one request brings at most. A single larger message is still read.
@@ -18,42 +19,108 @@ var errReplaced = Unavailable(errors.New("the room's history has just been repla
 // Runner makes one step of a long read, and may queue it or give it a deadline.
 type Runner func(ctx context.Context, step func(context.Context) error) error
 
-// LoadIndex reads a room's records up to a position that the store has reached.
-// Some may be deleted meanwhile. So the index is true only once it has been given
-// the room's later records up to the returned state's end, and then [Index.Finish].
-func (s *Store) LoadIndex(ctx context.Context, room string, upTo Position, run Runner) (x Index, state ShardState, err error) {
-	s.Saw(Shard(room), upTo)
-	oldest, err := s.extendIndex(ctx, room, &x, 0, upTo.Seq, run)
-	if err != nil {
-		return x, state, err
+// LoadIndexes reads some rooms of one shard, up to a position that the store has
+// reached. Together they load the shard's blocks once, and share the calls that prove them complete.
+//
+// Records may be deleted meanwhile. So an index is true only once it has been given
+// its room's later records up to the returned state's end, and then [Index.Finish].
+func (s *Store) LoadIndexes(ctx context.Context, rooms []string, upTo Position, run Runner) (indexes []Index, state ShardState, err error) {
+	shard := Shard(rooms[0])
+	s.Saw(shard, upTo)
+	loads, marks := make([]roomLoad, len(rooms)), make([]Watermark, len(rooms))
+	for i, room := range rooms {
+		loads[i] = roomLoad{room: room, upTo: upTo.Seq, oldest: math.MaxUint64}
 	}
-	err = run(ctx, func(ctx context.Context) error {
-		state, err = untilFresh(ctx, func() (ShardState, error) { return s.stateAfterLoad(ctx, room, oldest, upTo) })
-		return err
-	})
-	return x, state, err
-}
-
-// extendIndex returns the sequence number of the first record that it read, or math.MaxUint64.
-func (s *Store) extendIndex(ctx context.Context, room string, x *Index, after, upTo uint64, run Runner) (oldest uint64, err error) {
-	for oldest = math.MaxUint64; after < upTo && err == nil; {
-		err = run(ctx, func(ctx context.Context) error {
-			_, err := untilFresh(ctx, func() (struct{}, error) {
-				records, through, err := s.readRoom(ctx, room, after, upTo)
-				if err == nil {
-					after = through
-				}
-				for _, r := range records {
-					if oldest = min(oldest, r.Seq); r.Seq <= upTo {
-						x.Add(r.follow(room))
-					}
-				}
-				return struct{}{}, err
-			})
+	for left := loads; len(left) > 0 && err == nil; {
+		err = run(ctx, func(ctx context.Context) (err error) {
+			left, err = s.readSome(ctx, left)
 			return err
 		})
 	}
-	return oldest, err
+	for i, l := range loads {
+		marks[i] = Watermark{l.room, Position{Seq: l.through}}
+	}
+	rest := Survey{End: upTo, Unsettled: map[string]uint64{}}
+	if err == nil {
+		err = runFresh(ctx, run, func(ctx context.Context) error { return s.findHeads(ctx, shard, marks, &rest) })
+	}
+	for i := range loads {
+		if _, more := rest.Unsettled[rooms[i]]; more && err == nil {
+			err = s.finishLoad(ctx, &loads[i], run)
+		}
+	}
+	if err == nil {
+		err = runFresh(ctx, run, func(ctx context.Context) (err error) {
+			state, err = s.stateAfterLoad(ctx, shard, upTo)
+			return err
+		})
+	}
+	for i := 0; i < len(loads) && err == nil; i++ {
+		if state.mayHaveExpired {
+			err = runFresh(ctx, run, func(ctx context.Context) error { return s.checkOldest(ctx, &loads[i]) })
+		}
+		indexes = append(indexes, loads[i].index)
+	}
+	return indexes, state, err
+}
+
+// MaxLoads is how many rooms [Store.LoadIndexes] takes.
+const MaxLoads = surveyRooms
+
+func runFresh(ctx context.Context, run Runner, step func(context.Context) error) error {
+	return run(ctx, func(ctx context.Context) error {
+		_, err := untilFresh(ctx, func() (struct{}, error) { return struct{}{}, step(ctx) })
+		return err
+	})
+}
+
+// roomLoad is an index that has a room's records up to through.
+type roomLoad struct {
+	room                  string
+	index                 Index
+	oldest, through, upTo uint64
+}
+
+func (l *roomLoad) add(records []stored) {
+	for _, r := range records {
+		if l.oldest, l.through = min(l.oldest, r.Seq), r.Seq; r.Seq <= l.upTo {
+			l.index.Add(r.follow(l.room))
+		}
+	}
+}
+
+// readSome reads rooms in turn for a short while, and returns those that are left.
+func (s *Store) readSome(ctx context.Context, loads []roomLoad) (left []roomLoad, err error) {
+	const slice = 100 * time.Millisecond
+	for began := time.Now(); len(loads) > 0 && time.Since(began) < slice; {
+		l := &loads[0]
+		found, err := untilFresh(ctx, func() (batch, error) { return s.readPage(ctx, l.room, l.through) })
+		if err != nil {
+			return loads, err
+		}
+		if l.add(found.messages); found.pending == 0 || l.through >= l.upTo {
+			loads = loads[1:]
+		}
+	}
+	return loads, nil
+}
+
+func (s *Store) readPage(ctx context.Context, room string, after uint64) (batch, error) {
+	return s.directGet(ctx, s.subjects.shardStream(Shard(room)), getRequest{Seq: after + 1, NextFor: s.subjects.stored(room), Batch: pageMessages, MaxBytes: pageBytes})
+}
+
+// finishLoad reads one room to its end, with a proof at each step.
+func (s *Store) finishLoad(ctx context.Context, l *roomLoad, run Runner) (err error) {
+	for l.through < l.upTo && err == nil {
+		err = runFresh(ctx, run, func(ctx context.Context) error {
+			records, through, err := s.readRoom(ctx, l.room, l.through, l.upTo)
+			if l.add(records); err == nil {
+				l.through = through
+			}
+			return err
+		})
+	}
+	return err
 }
 
 // readRoom returns a room's records from after to through. It never takes "no
@@ -62,7 +129,7 @@ func (s *Store) extendIndex(ctx context.Context, room string, x *Index, after, u
 // how far its sender has got.
 func (s *Store) readRoom(ctx context.Context, room string, after, upTo uint64) (records []stored, through uint64, err error) {
 	shard := Shard(room)
-	found, err := s.directGet(ctx, s.subjects.shardStream(shard), getRequest{Seq: after + 1, NextFor: s.subjects.stored(room), Batch: pageMessages, MaxBytes: pageBytes})
+	found, err := s.readPage(ctx, room, after)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -93,8 +160,9 @@ func (s *Store) leaderNext(ctx context.Context, room string, after uint64) (stor
 	return s.leaderGet(ctx, s.subjects.shardStream(Shard(room)), getRequest{Seq: after + 1, NextFor: s.subjects.stored(room)})
 }
 
-func (s *Store) stateAfterLoad(ctx context.Context, room string, oldest uint64, upTo Position) (ShardState, error) {
-	info, err := s.shardInfo(ctx, Shard(room), "")
+func (s *Store) stateAfterLoad(ctx context.Context, shard int, upTo Position) (ShardState, error) {
+	const clockSkew = time.Minute
+	info, err := s.shardInfo(ctx, shard, "")
 	if err != nil {
 		return ShardState{}, err
 	}
@@ -102,15 +170,18 @@ func (s *Store) stateAfterLoad(ctx context.Context, room string, oldest uint64, 
 	if state.End.Epoch != upTo.Epoch {
 		return state, errReplaced
 	}
-	// A replica expires messages by its own clock, so it may have been ahead of the leader.
-	if info.Config.Replicas > 1 {
-		first, err := s.leaderNext(ctx, room, 0)
-		if first.Seq != 0 && first.Seq < oldest && first.Seq <= upTo.Seq {
-			state.First = min(oldest, upTo.Seq+1)
-		}
-		return state, err
-	}
+	state.mayHaveExpired = info.Config.Replicas > 1 && time.Since(info.State.FirstTime) > info.Config.MaxAge-clockSkew
 	return state, nil
+}
+
+// checkOldest raises the floor if the leader has a message before those that were
+// read. A replica expires messages by its own clock, so it may have been ahead.
+func (s *Store) checkOldest(ctx context.Context, l *roomLoad) error {
+	first, err := s.leaderNext(ctx, l.room, 0)
+	if first.Seq != 0 && first.Seq < l.oldest && first.Seq <= l.upTo {
+		l.index.DropThrough(min(l.oldest-1, l.upTo))
+	}
+	return err
 }
 
 // Finish raises the floor of a newly loaded index for what was deleted without a

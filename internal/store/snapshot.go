@@ -35,10 +35,13 @@ func (s *Store) snapshot(ctx context.Context, room string) (x Index, end Positio
 	if err != nil {
 		return x, end, err
 	}
-	x, state, err := s.LoadIndex(ctx, room, before.End, run)
-	if err == nil {
-		_, err = s.extendIndex(ctx, room, &x, before.End.Seq, state.End.Seq, run)
+	indexes, state, err := s.LoadIndexes(ctx, []string{room}, before.End, run)
+	if err != nil {
+		return x, end, err
 	}
+	rest := roomLoad{room: room, index: indexes[0], through: before.End.Seq, upTo: state.End.Seq}
+	err = s.finishLoad(ctx, &rest, run)
+	x = rest.index
 	x.Finish(state)
 	return x.Retained(s.Limits(room), time.Now()), state.End, err
 }
