@@ -193,28 +193,3 @@ func (x *Index) Finish(state ShardState) {
 	}
 	x.DropThrough(max(state.First, 1) - 1)
 }
-
-// ErrMoved says that a replica lacks a message of an index: it is behind, or the index is.
-var ErrMoved = Unavailable(errors.New("the room's history changed while it was being read"))
-
-// Fetch reads the messages of a run of entries, and no others.
-func (s *Store) Fetch(ctx context.Context, room string, entries []IndexEntry) ([]Message, error) {
-	messages := make([]Message, 0, len(entries))
-	for len(messages) < len(entries) {
-		wanted := entries[len(messages):]
-		found, err := s.directGet(ctx, s.subjects.shardStream(Shard(room)),
-			getRequest{Seq: wanted[0].Seq, NextFor: s.subjects.stored(room), Batch: min(len(wanted), pageMessages), MaxBytes: pageBytes})
-		if err != nil && err != errStale { //nolint:errorlint // it is never wrapped
-			return nil, err
-		}
-		if len(found.messages) == 0 || found.messages[0].Seq != wanted[0].Seq {
-			return nil, ErrMoved
-		}
-		for _, r := range found.messages {
-			if r.Seq == entries[len(messages)].Seq {
-				messages = append(messages, r.follow(room).Message)
-			}
-		}
-	}
-	return messages, nil
-}

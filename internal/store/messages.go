@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// sparseGap is the average distance between a room's messages from which each is
+// asked for by itself. To find a room's next message, JetStream decodes every record
+// on the way, and that many cost as much as one more request.
+const sparseGap = 256
+
+// ErrMoved says that a replica lacks a message of an index: it is behind, or the index is.
+var ErrMoved = Unavailable(errors.New("the room's history changed while it was being read"))
+
+// Fetch reads the messages of a run of entries, and no others.
+func (s *Store) Fetch(ctx context.Context, room string, entries []IndexEntry) ([]Message, error) {
+	messages := make([]Message, 0, len(entries))
+	for len(messages) < len(entries) {
+		wanted := entries[len(messages):]
+		wanted = wanted[:min(len(wanted), pageMessages)]
+		read := s.readRun
+		if wanted[len(wanted)-1].Seq-wanted[0].Seq >= uint64(len(wanted)-1)*sparseGap {
+			read = s.readEach
+		}
+		found, err := read(ctx, room, wanted)
+		if err != nil {
+			return nil, err
+		}
+		if _, complete := found[wanted[0].Seq]; !complete {
+			return nil, ErrMoved
+		}
+		for i := 0; i < len(wanted) && found[wanted[i].Seq].Seq != 0; i++ {
+			messages = append(messages, found[wanted[i].Seq].follow(room).Message)
+		}
+	}
+	return messages, nil
+}
+
+// readRun may return only the first of the entries, by sequence number.
+func (s *Store) readRun(ctx context.Context, room string, entries []IndexEntry) (map[uint64]stored, error) {
+	run, err := s.directGet(ctx, s.subjects.shardStream(Shard(room)),
+		getRequest{Seq: entries[0].Seq, NextFor: s.subjects.stored(room), Batch: len(entries), MaxBytes: pageBytes})
+	if err == errStale { //nolint:errorlint // it is never wrapped
+		err = nil // a part was lost on the way, and is asked for again
+	}
+	found := make(map[uint64]stored, len(run.messages))
+	for _, m := range run.messages {
+		found[m.Seq] = m
+	}
+	return found, err
+}
+
+// readEach sends all its requests before it waits for a reply.
+func (s *Store) readEach(ctx context.Context, room string, entries []IndexEntry) (map[uint64]stored, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	replyTo, replies := s.inbox.expect(len(entries))
+	defer s.inbox.forget(replyTo)
+	api, subject := jetstream.DefaultAPIPrefix+"DIRECT.GET."+s.subjects.shardStream(Shard(room)), s.subjects.stored(room)
+	for _, e := range entries {
+		if err := s.link.Requests.PublishRequest(api, replyTo, []byte(`{"seq":`+strconv.FormatUint(e.Seq, 10)+`}`)); err != nil {
+			return nil, Unavailable(err)
+		}
+	}
+	found := make(map[uint64]stored, len(entries))
+	for range entries {
+		select {
+		case <-ctx.Done():
+			return nil, Unavailable(ctx.Err())
+		case reply := <-replies:
+			if status := reply.Header.Get("Status"); status != "" && status != "404" {
+				return nil, Unavailable(fmt.Errorf("the store answered %s %s", status, reply.Header.Get("Description")))
+			}
+			if seq := headerNumber(reply, jetstream.SequenceHeader); reply.Header.Get(jetstream.SubjectHeader) == subject {
+				found[seq] = stored{Seq: seq, Data: reply.Data}
+			}
+		}
+	}
+	return found, nil
+}
