@@ -15,8 +15,8 @@ const (
 	// upgradeInterval is the same, while the shard waits for its upgrade.
 	upgradeInterval = 500 * time.Millisecond
 	retryInterval   = 100 * time.Millisecond
-	// copyDelay is how long a live copy may take before it is read from the store.
-	copyDelay = 20 * time.Millisecond
+	// copyDelay is how long no live copy must have come before the missing ones are read from the store.
+	copyDelay = 100 * time.Millisecond
 	// maxFill is the longest hole that is read whole. Past it, only the rooms that have members here catch up.
 	maxFill = 20_000
 )
@@ -185,12 +185,7 @@ func (s *shard) restart(state store.ShardState, timelines store.Timelines) {
 
 // catchUp returns once the shard has applied all records up to end.
 func (f *follower) catchUp(ctx context.Context, end uint64) error {
-	f.mu.Lock()
-	behind, hole := f.position.Seq < end, len(f.early) > 0
-	f.mu.Unlock()
-	if behind && !hole {
-		flow.Sleep(ctx, copyDelay) // most of what seems to be missing is only on its way
-	}
+	f.awaitCopies(ctx, end)
 	for had := f.current().Seq; had < end; had = f.current().Seq {
 		if !f.verified() {
 			return errBehind
@@ -208,6 +203,23 @@ func (f *follower) catchUp(ctx context.Context, end uint64) error {
 		}
 	}
 	return nil
+}
+
+// awaitCopies waits for as long as live copies bring the shard nearer to end, since
+// most of what seems to be missing is only on its way.
+func (s *shard) awaitCopies(ctx context.Context, end uint64) {
+	const step = 10 * time.Millisecond
+	for last, idle := uint64(0), time.Duration(0); idle < copyDelay; idle += step {
+		s.mu.Lock()
+		seq, hole := s.position.Seq, len(s.early) > 0
+		s.mu.Unlock()
+		if seq >= end || hole || !flow.Sleep(ctx, step) {
+			return
+		}
+		if seq != last {
+			last, idle = seq, 0
+		}
+	}
 }
 
 func (s *shard) fill(records []store.Followed) {

@@ -3,12 +3,10 @@ package history
 import (
 	"container/list"
 	"context"
-	"errors"
 	"time"
 	"unsafe"
 
 	"github.com/roomcast/roomcast/internal/event"
-	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
@@ -181,100 +179,6 @@ func (c *indexCache) install(x *roomIndex, loaded store.Index, state store.Shard
 	loaded.Finish(state)
 	x.Index, x.pending, x.use = loaded, nil, c.byUse.PushFront(x)
 	c.bytes += x.size()
-}
-
-// read chooses some of a room's retained messages by its index, and then takes
-// exactly those from the recent cache or the store.
-func (s *shard) read(ctx context.Context, room string, choose func(roomView) []store.IndexEntry) ([]Record, error) {
-	const attempts, reloadEvery = 30, 10
-	for attempt := 1; ; attempt++ {
-		view, err := s.retained(ctx, room)
-		if err != nil {
-			return nil, err
-		}
-		records, err := s.fetch(ctx, room, view, choose(view))
-		if !errors.Is(err, store.ErrMoved) || attempt == attempts {
-			return records, err
-		}
-		// A replica is behind, or this node is. If that lasts, messages were deleted behind the gateway's back.
-		if attempt%reloadEvery == 0 {
-			s.mu.Lock()
-			s.indexes.forget(room)
-			s.mu.Unlock()
-		}
-		flow.Sleep(ctx, time.Duration(attempt)*time.Millisecond)
-		if err := s.readEnd(ctx); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (s *shard) fetch(ctx context.Context, room string, view roomView, entries []store.IndexEntry) ([]Record, error) {
-	if len(entries) == 0 {
-		return nil, nil
-	}
-	first := entries[0].Seq
-	s.mu.Lock()
-	cached, found := s.recentSpan(room, event.Position{Epoch: view.position.Epoch, Seq: first - 1}, len(entries))
-	s.mu.Unlock()
-	if found && cached.From < first && len(cached.records) == len(entries) {
-		return cached.records, nil
-	}
-	type run struct {
-		room        string
-		epoch, from uint64
-		count       int
-	}
-	h := s.history
-	return shareRead(ctx, &h.reads, run{room, view.position.Epoch, first, len(entries)}, func(ctx context.Context) ([]Record, error) {
-		h.storeReads.Add(1)
-		messages, err := h.store.Fetch(ctx, room, entries)
-		if err == nil && (!s.verified() || s.names.Load().epoch != view.names.epoch) {
-			err = errBehind // they may be of another history
-		}
-		records := make([]Record, len(messages))
-		for i, m := range messages {
-			records[i] = Record{m.Seq, view.names.message(room, m)}
-		}
-		return records, err
-	})
-}
-
-// readEnd returns once the shard has applied all that any node had been acknowledged before the call.
-func (s *shard) readEnd(ctx context.Context) error {
-	h := s.history
-	if h.store.Connection() == 0 {
-		return store.ErrDisconnected
-	}
-	state, err := shareRead(ctx, &h.reads, s.index, func(ctx context.Context) (store.ShardState, error) { return h.store.ReadState(ctx, s.index) })
-	if err == nil {
-		err = s.await(ctx, state.End.Seq)
-	}
-	if err == nil {
-		s.noteFirst(state)
-	}
-	return err
-}
-
-// noteFirst takes the front of the stream from a state that the shard has reached.
-func (s *shard) noteFirst(state store.ShardState) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if state.End.Epoch != s.names.Load().streamEpoch || state.End.Seq > s.position.Seq {
-		return
-	}
-	s.first = max(s.first, state.First)
-	for len(s.recent.messages) > 0 && s.recent.messages[0].seq < s.first {
-		s.recent.dropOldest()
-	}
-}
-
-// seeAcknowledged is readEnd, unless this node is the only one: it applies each message before it acknowledges it.
-func (s *shard) seeAcknowledged(ctx context.Context) error {
-	if s.history.store.Alone() {
-		return nil
-	}
-	return s.readEnd(ctx)
 }
 
 // hasLost reports whether the room had, or may have had, messages before those of the view.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,11 +19,6 @@ const (
 	trimEvery = 64
 	// maxGrowing is how many of a shard's rooms have their growth counted.
 	maxGrowing = 4096
-	// smallRoomShare says which rooms are never singled out for eviction: those with
-	// less than this part of their shard's budget.
-	smallRoomShare = 1024
-	// maxEvictedRooms is how many indexes one round of eviction loads.
-	maxEvictedRooms = 64
 )
 
 // usage is what a shard holds, as far as this node can tell.
@@ -128,6 +122,9 @@ func (t *trimmer) trim(ctx context.Context, room string, view roomView, kept sto
 	if len(kept.Entries) == len(view.Entries) {
 		return nil
 	}
+	if !t.verified() || t.names.Load().epoch != view.position.Epoch {
+		return errBehind // the floor may be of another history
+	}
 	seq, err := t.store.Trim(ctx, room, kept.Floor)
 	if err != nil {
 		return err
@@ -146,138 +143,4 @@ func (t *trimmer) readUsage(ctx context.Context) (store.ShardState, error) {
 	}
 	t.noteFirst(state)
 	return state, err
-}
-
-// evictIfFull frees a tenth of the budget at a time. Another node than the shard's
-// own steps in only when its publishers are waiting.
-func (t *trimmer) evictIfFull(ctx context.Context) error {
-	h := t.history
-	if t.usage.stored.Load() <= h.evictAt {
-		return nil
-	}
-	state, err := t.readUsage(ctx)
-	if err != nil || !state.Current || state.Bytes <= h.evictAt || !t.store.Owns(t.index) && state.Bytes < h.waitAt {
-		return err
-	}
-	excess := state.Bytes - h.evictAt/10*9
-	freed, exhausted, err := t.evictLargest(ctx, state, excess)
-	if err == nil && exhausted && state.Bytes-freed > h.evictAt {
-		err = t.evictOldest(ctx, state, excess-freed)
-	}
-	if err == nil {
-		_, err = t.readUsage(ctx)
-	}
-	return err
-}
-
-// candidate is a room that may be evicted from.
-type candidate struct {
-	room  string
-	bytes int64 // an estimate, until its index is loaded
-	view  roomView
-	kept  store.Index
-}
-
-// evictLargest cuts the largest rooms down to one size, and deletes what they no
-// longer need in any case. exhausted says that no large room is left to look at.
-func (t *trimmer) evictLargest(ctx context.Context, state store.ShardState, excess int64) (freed int64, exhausted bool, err error) {
-	h := t.history
-	small := h.evictAt / smallRoomShare
-	rooms, err := t.largeRooms(ctx, state, small)
-	if err != nil {
-		return 0, false, err
-	}
-	var sizes []int64
-	level, loaded := small, 0
-	for ; loaded < min(len(rooms), maxEvictedRooms) && freed < excess && (rooms[loaded].bytes > level || level == small); loaded++ {
-		c := &rooms[loaded]
-		if c.view, err = t.view(ctx, c.room); err != nil {
-			return 0, false, err
-		}
-		c.kept = t.needed(c.room, c.view)
-		c.bytes = t.bytesOf(c.room, c.kept.Entries)
-		freed, sizes = freed+t.bytesOf(c.room, c.view.Entries)-c.bytes, append(sizes, c.bytes)
-		level = max(small, evenLevel(sizes, excess-freed))
-	}
-	for _, c := range rooms[:loaded] {
-		retained, counter := len(c.view.Retained(t.store.Limits(c.room), time.Now()).Entries), &h.trimmed
-		for size := c.bytes; size > level; c.kept.DropOldest(1) {
-			oldest := t.bytesOf(c.room, c.kept.Entries[:1])
-			size, freed = size-oldest, freed+oldest
-		}
-		if len(c.kept.Entries) < retained {
-			counter = &h.evicted
-			t.warn.Do(func() {
-				h.log.Warn("history has reached --history-max-bytes; the largest rooms lose their oldest messages", "room", c.room)
-			})
-		}
-		if err := t.trim(ctx, c.room, c.view, c.kept, counter); err != nil {
-			return 0, false, err
-		}
-	}
-	return freed, loaded == len(rooms) || freed == 0, nil
-}
-
-// largeRooms returns those that may have more than some bytes, or than their limit, the largest first.
-func (t *trimmer) largeRooms(ctx context.Context, state store.ShardState, bytes int64) (rooms []candidate, err error) {
-	counts, err := t.store.CountRooms(ctx, t.index)
-	average := state.Bytes / max(state.Records, 1)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for room, count := range counts {
-		c := candidate{room: room, bytes: max(int64(count)*average, t.usage.growing[room].bytes)}
-		if x := t.indexes.byRoom[room]; x != nil && x.use != nil {
-			c.bytes = t.bytesOf(room, x.Entries)
-		}
-		if c.bytes > bytes || count > trimEvery/8 && count > 2*t.store.Limits(room).Size {
-			rooms = append(rooms, c)
-		}
-	}
-	slices.SortFunc(rooms, func(a, b candidate) int { return cmp.Compare(b.bytes, a.bytes) })
-	return rooms, err
-}
-
-func (t *trimmer) bytesOf(room string, entries []store.IndexEntry) (bytes int64) {
-	for _, e := range entries {
-		bytes += t.store.StoredSize(room, int(e.Bytes), e.Keyed)
-	}
-	return bytes
-}
-
-// evenLevel returns the highest size to which cutting all larger ones frees excess.
-func evenLevel(sizes []int64, excess int64) int64 {
-	sizes = slices.SortedFunc(slices.Values(sizes), func(a, b int64) int { return cmp.Compare(b, a) })
-	var total, level int64
-	for i, size := range sizes {
-		total += size
-		if level = (total - max(excess, 0)) / int64(i+1); i+1 == len(sizes) || level >= sizes[i+1] {
-			break
-		}
-	}
-	return max(level, 0)
-}
-
-// evictOldest deletes from the front of the stream, for when it is full of small rooms.
-func (t *trimmer) evictOldest(ctx context.Context, state store.ShardState, excess int64) error {
-	through, messages := max(state.First, 1)-1, 0
-	for excess > 0 && through < state.End.Seq {
-		records, err := t.store.ReadAfter(ctx, t.index, through)
-		if err != nil || len(records) == 0 {
-			return cmp.Or(err, errBehind)
-		}
-		for i := 0; i < len(records) && excess > 0; i++ {
-			r := records[i]
-			if through, excess = r.Seq, excess-t.store.StoredSize(r.Room, len(r.Data)+len(r.User), r.Keyed); len(r.Data) > 0 {
-				messages++
-			}
-		}
-	}
-	if err := t.store.TrimShard(ctx, t.index, through); err != nil {
-		return err
-	}
-	t.history.evictedOldest.Add(uint64(messages))
-	t.warn.Do(func() {
-		t.history.log.Warn("history has reached --history-max-bytes and no room is large; the oldest messages of all rooms are deleted")
-	})
-	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/roomcast/roomcast/internal/event"
-	"github.com/roomcast/roomcast/internal/store"
 )
 
 // Start is where a join's replay begins.
@@ -98,24 +97,6 @@ func (r *Room) startAt(view roomView, seq uint64, start Start) Start {
 	r.move(event.Advance, nil)
 	start.Replay, start.Position = true, event.Position{Epoch: view.position.Epoch, Seq: seq}
 	return start
-}
-
-// reach returns once the shard has applied seq, or is sure that the stream does not
-// go that far. A cursor may come from a node that is ahead of this one, or even of
-// the part of the store that this one can reach, so only a write makes it sure.
-func (s *shard) reach(ctx context.Context, seq uint64) error {
-	h := s.history
-	if h.store.Connection() == 0 {
-		return store.ErrDisconnected
-	}
-	if err := s.await(ctx, 0); err != nil || seq <= s.current().Seq {
-		return err
-	}
-	end, err := shareRead(ctx, &h.reads, s, func(ctx context.Context) (uint64, error) { return h.store.ProveEnd(ctx, s.index) })
-	if err != nil {
-		return err
-	}
-	return s.await(ctx, end)
 }
 
 func (r *Room) startAtLast(ctx context.Context, count int) (Start, error) {

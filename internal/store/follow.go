@@ -106,7 +106,7 @@ func (m stored) follow(room string) Followed {
 	f := Followed{Room: room, Keyed: m.Keyed}
 	if f.Message, f.Err = decodeMessage(m.Data); f.Err != nil {
 		if r, err := DecodeRecord(m.Data); err == nil && r.Kind == KindFloor {
-			f = Followed{Room: room, Floor: r.Numbers[0]}
+			f = Followed{Room: room, Floor: min(r.Numbers[0], m.Seq)}
 		}
 	}
 	f.Seq = m.Seq

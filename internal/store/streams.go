@@ -175,7 +175,9 @@ func (s *Store) applyConfig(ctx context.Context, wanted jetstream.StreamConfig, 
 	next.MaxAge, next.MaxBytes = wanted.MaxAge, wanted.MaxBytes
 	// A follower applies each room's limit itself, and lifts JetStream's with the upgrade.
 	if formatOf(found) == storeFormat {
-		next.MaxBytes = s.backstopBytes()
+		if next.MaxBytes = s.backstopBytes(); !s.config.External {
+			next.MaxBytes = max(next.MaxBytes, found.MaxBytes) // so that a lower limit, too, is reached by fair eviction
+		}
 	} else if s.follower == nil {
 		next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, found.MaxMsgsPerSubject)
 	}

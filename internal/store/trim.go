@@ -67,7 +67,7 @@ func (s *Store) Trim(ctx context.Context, room string, floor uint64) (recordSeq 
 	if err != nil {
 		return 0, err
 	}
-	return recordSeq, s.purge(ctx, Shard(room), jetstream.StreamPurgeRequest{Subject: subject, Sequence: floor + 1})
+	return recordSeq, s.purge(ctx, Shard(room), jetstream.StreamPurgeRequest{Subject: subject, Sequence: min(floor+1, recordSeq)})
 }
 
 // TrimShard deletes all of a shard's records up to seq. The stream's first sequence number is the record of that.
