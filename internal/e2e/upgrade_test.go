@@ -3,8 +3,11 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/testkit"
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
@@ -91,4 +94,36 @@ func TestAnUpgradeNodeByNodeLosesNothing(t *testing.T) {
 		AwaitCluster(nodes...)
 		upgrade(t, nodes)
 	})
+}
+
+// The data directory takes the new format just before the first of its 16 streams does.
+func TestAnUpgradeSurvivesAKill(t *testing.T) {
+	t.Parallel()
+	n := New(t, "--history-size=3", "--client-rate=0").UseFirstRelease().Start()
+	c, cursors := n.Connect("ada"), map[string][]string{}
+	for i := range 40 {
+		room := fmt.Sprint("room", i)
+		cursors[room] = publishAll(t, c, room, numbers(0, 5)...)
+	}
+	n.Stop()
+	putBack := snapshot(t, n.DataDir)
+	n.Binary = ""
+	for _, delay := range []time.Duration{0, time.Millisecond, 5 * time.Millisecond, 25 * time.Millisecond} {
+		putBack()
+		n.Launch()
+		for deadline := time.Now().Add(testkit.Patience); time.Now().Before(deadline); time.Sleep(100 * time.Microsecond) {
+			if record, _ := os.ReadFile(filepath.Join(n.DataDir, "node.json")); strings.Contains(string(record), `"format": 2`) {
+				break
+			}
+		}
+		time.Sleep(delay) // which picks the moment of the kill
+		n.Kill()
+		c := n.Start().Connect("ada")
+		for room, cursors := range cursors {
+			resume(t, c, room, cursors[1], false)
+			resume(t, c, room, cursors[2], true)
+			equal(t, "the last cursor", c.ExpectData("3", "4", "5").Cursor, cursors[5])
+		}
+		n.Stop()
+	}
 }

@@ -3,9 +3,11 @@ package history
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
@@ -15,6 +17,8 @@ const (
 	smallRoomShare = 1024
 	// maxEvictedRooms is how many indexes one round of eviction loads.
 	maxEvictedRooms = 64
+	// maxUnexpired messages in a row end the search for expired ones.
+	maxUnexpired = 256
 )
 
 // evictIfFull frees a tenth of the budget at a time. Another node than the shard's
@@ -29,14 +33,63 @@ func (t *trimmer) evictIfFull(ctx context.Context) error {
 		return err
 	}
 	excess := state.Bytes - h.evictAt/10*9
-	freed, exhausted, err := t.evictLargest(ctx, state, excess)
-	if err == nil && exhausted && state.Bytes-freed > h.evictAt {
-		err = t.evictOldest(ctx, state, excess-freed)
+	counts, err := t.store.CountRooms(ctx, t.index)
+	if err != nil {
+		return err
+	}
+	freed, err := t.trimExpired(ctx, state, counts, excess)
+	if err == nil && state.Bytes-freed > h.evictAt {
+		var exhausted bool
+		excess -= freed
+		freed, exhausted, err = t.evictLargest(ctx, t.largeRooms(state, counts), excess)
+		if err == nil && exhausted && excess-freed > h.evictAt/10 {
+			err = t.evictOldest(ctx, state, excess-freed)
+		}
 	}
 	if err == nil {
 		_, err = t.readUsage(ctx)
 	}
 	return err
+}
+
+// trimExpired deletes messages that have outlived their room's TTL. JetStream does
+// so only at the longest TTL, and nothing that is retained may be evicted while they take up space.
+func (t *trimmer) trimExpired(ctx context.Context, state store.ShardState, counts map[string]int, excess int64) (freed int64, err error) {
+	shortLived := func(room string) bool { return t.store.Limits(room).TTL < t.store.LongestTTL() }
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(counts)), shortLived) {
+		return 0, nil
+	}
+	epoch := t.names.Load().epoch
+	if t.swept.Epoch != epoch {
+		t.swept = event.Position{Epoch: epoch}
+	}
+	// Rooms may have several TTLs, so the next sweep starts again at the first message that is still to expire.
+	floors, messages, waiting := map[string]uint64{}, 0, uint64(0)
+	through := max(t.swept.Seq, max(state.First, 1)-1)
+	for young := 0; freed < excess && through < state.End.Seq && young < maxUnexpired; {
+		records, err := t.store.ReadAfter(ctx, t.index, through)
+		if err != nil || len(records) == 0 {
+			return 0, cmp.Or(err, errBehind)
+		}
+		for _, r := range records {
+			switch through = r.Seq; {
+			case len(r.Data) == 0 || !shortLived(r.Room):
+			case time.Since(time.UnixMilli(r.Time)) > t.store.Limits(r.Room).TTL:
+				floors[r.Room], messages, young = r.Seq, messages+1, 0
+				freed += t.store.StoredSize(r.Room, len(r.Data)+len(r.User), r.Keyed)
+			default:
+				waiting, young = cmp.Or(waiting, r.Seq), young+1
+			}
+		}
+	}
+	for room, floor := range floors {
+		if err := t.trimThrough(ctx, room, event.Position{Epoch: epoch, Seq: floor}); err != nil {
+			return 0, err
+		}
+	}
+	t.history.trimmed.Add(uint64(messages))
+	t.swept.Seq = cmp.Or(waiting, through+1) - 1
+	return freed, nil
 }
 
 // candidate is a room that may be evicted from.
@@ -49,13 +102,9 @@ type candidate struct {
 
 // evictLargest cuts the largest rooms down to one size, and deletes what they no
 // longer need in any case. exhausted says that no large room is left to look at.
-func (t *trimmer) evictLargest(ctx context.Context, state store.ShardState, excess int64) (freed int64, exhausted bool, err error) {
+func (t *trimmer) evictLargest(ctx context.Context, rooms []candidate, excess int64) (freed int64, exhausted bool, err error) {
 	h := t.history
 	small := h.evictAt / smallRoomShare
-	rooms, err := t.largeRooms(ctx, state, small)
-	if err != nil {
-		return 0, false, err
-	}
 	var sizes []int64
 	level, loaded := small, 0
 	for ; loaded < min(len(rooms), maxEvictedRooms) && freed < excess && (rooms[loaded].bytes > level || level == small); loaded++ {
@@ -87,9 +136,8 @@ func (t *trimmer) evictLargest(ctx context.Context, state store.ShardState, exce
 	return freed, loaded == len(rooms) || freed == 0, nil
 }
 
-// largeRooms returns those that may have more than some bytes, or than their limit, the largest first.
-func (t *trimmer) largeRooms(ctx context.Context, state store.ShardState, bytes int64) (rooms []candidate, err error) {
-	counts, err := t.store.CountRooms(ctx, t.index)
+// largeRooms returns those that may not be small, or have far more than their limit, the largest first.
+func (t *trimmer) largeRooms(state store.ShardState, counts map[string]int) (rooms []candidate) {
 	average := state.Bytes / max(state.Records, 1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -98,12 +146,12 @@ func (t *trimmer) largeRooms(ctx context.Context, state store.ShardState, bytes 
 		if x := t.indexes.byRoom[room]; x != nil && x.use != nil {
 			c.bytes = t.bytesOf(room, x.Entries)
 		}
-		if c.bytes > bytes || count > trimEvery/8 && count > 2*t.store.Limits(room).Size {
+		if c.bytes > t.history.evictAt/smallRoomShare || count > trimEvery/8 && count > 2*t.store.Limits(room).Size {
 			rooms = append(rooms, c)
 		}
 	}
 	slices.SortFunc(rooms, func(a, b candidate) int { return cmp.Compare(b.bytes, a.bytes) })
-	return rooms, err
+	return rooms
 }
 
 func (t *trimmer) bytesOf(room string, entries []store.IndexEntry) (bytes int64) {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/store"
 )
@@ -71,6 +72,7 @@ type trimmer struct {
 	*shard
 	store *store.Store
 	warn  *rate.Sometimes
+	swept event.Position // up to here, only rooms with the longest TTL have messages
 }
 
 func (t *trimmer) run(ctx context.Context) {
@@ -122,14 +124,21 @@ func (t *trimmer) trim(ctx context.Context, room string, view roomView, kept sto
 	if len(kept.Entries) == len(view.Entries) {
 		return nil
 	}
-	if !t.verified() || t.names.Load().epoch != view.position.Epoch {
+	err := t.trimThrough(ctx, room, event.Position{Epoch: view.position.Epoch, Seq: kept.Floor})
+	if err == nil {
+		counter.Add(uint64(len(view.Entries) - len(kept.Entries)))
+	}
+	return err
+}
+
+func (t *trimmer) trimThrough(ctx context.Context, room string, floor event.Position) error {
+	if !t.verified() || t.names.Load().epoch != floor.Epoch {
 		return errBehind // the floor may be of another history
 	}
-	seq, err := t.store.Trim(ctx, room, kept.Floor)
+	seq, err := t.store.Trim(ctx, room, floor.Seq)
 	if err != nil {
 		return err
 	}
-	counter.Add(uint64(len(view.Entries) - len(kept.Entries)))
 	return t.await(ctx, seq)
 }
 

@@ -17,7 +17,7 @@ import (
 
 func (s *Store) checkpointInterval() time.Duration {
 	const mostKept = 2000
-	return max(min(time.Minute, s.config.History.TTL/4), s.longestTTL()/mostKept)
+	return max(min(time.Minute, s.config.History.TTL/4), s.LongestTTL()/mostKept)
 }
 
 // checkpoint is the latest that this node has asked for in one shard.

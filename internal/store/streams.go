@@ -37,7 +37,7 @@ func (s *Store) shardConfig(shard int) jetstream.StreamConfig {
 		Name: s.subjects.shardStream(shard), Subjects: []string{prefix + ">"},
 		// The extra message proves that nothing before the others is missing.
 		MaxMsgsPerSubject: int64(h.Size) + 1,
-		MaxAge:            s.longestTTL(), MaxBytes: h.MaxBytes / Shards,
+		MaxAge:            s.LongestTTL(), MaxBytes: h.MaxBytes / Shards,
 		AllowDirect: true, AllowRollup: true,
 		RePublish: &jetstream.RePublish{Source: prefix + "*", Destination: s.subjects.Room("") + "{{wildcard(1)}}"},
 	}

@@ -21,7 +21,8 @@ func (s *Store) Limits(room string) (limits Limits) {
 	return Limits{cmp.Or(limits.Size, s.config.History.Size), cmp.Or(limits.TTL, s.config.History.TTL)}
 }
 
-func (s *Store) longestTTL() time.Duration {
+// LongestTTL is the age at which JetStream deletes a message of any room.
+func (s *Store) LongestTTL() time.Duration {
 	if s.follower == nil {
 		return s.config.History.TTL
 	}

@@ -57,7 +57,7 @@ func (s *Store) Upgrade(ctx context.Context, shard int) error {
 	config := info.Config
 	config.Metadata[formatKey] = strconv.Itoa(storeFormat)
 	config.Metadata[roomLimitKey] = strconv.FormatInt(config.MaxMsgsPerSubject-1, 10)
-	config.MaxMsgsPerSubject, config.MaxAge, config.MaxBytes = -1, s.longestTTL(), s.backstopBytes()
+	config.MaxMsgsPerSubject, config.MaxAge, config.MaxBytes = -1, s.LongestTTL(), s.backstopBytes()
 	config.RePublish = &jetstream.RePublish{Source: s.subjects.shard(shard) + ">", Destination: s.subjects.Live() + strconv.Itoa(shard) + ".>"}
 	return s.updateStream(ctx, config)
 }
