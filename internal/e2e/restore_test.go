@@ -197,3 +197,21 @@ func TestBansAreReadAgainAfterARestore(t *testing.T) {
 	link.Mend()
 	testkit.Eventually(t, "the ban with the lost one's number to arrive", banned("mallory"))
 }
+
+// NATS writes a stream's settings first, and then their checksum.
+func TestAKillBetweenAStreamsSettingsAndTheirChecksum(t *testing.T) {
+	t.Parallel()
+	n := Start(t)
+	cursors := publishAll(t, n.Connect("ada"), "r", "1", "2")
+	n.Stop()
+	lacks(t, n.Start().Log(), "broken off")
+	n.Stop()
+	sums, _ := filepath.Glob(filepath.Join(n.DataDir, "jetstream/*/streams/*/meta.sum"))
+	equal(t, "streams", len(sums), 17)
+	for _, path := range sums {
+		testkit.Check(t, os.WriteFile(path, []byte("0123456789abcdef"), 0o600))
+	}
+	c := n.Start().Connect("ada")
+	resume(t, c, "r", cursors[0], true)
+	c.ExpectData("2")
+}

@@ -58,6 +58,9 @@ func Start(options *server.Options, log *slog.Logger) (*Server, error) {
 func (s *Server) clustered() bool { return s.options.Cluster.Name != "" }
 
 func (s *Server) start(ctx context.Context) error {
+	if err := s.finishStreamUpdates(); err != nil {
+		return err
+	}
 	nats, err := server.NewServer(s.options.Clone())
 	if err != nil {
 		return fmt.Errorf("cannot set up the embedded NATS server: %w", err)

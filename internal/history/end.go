@@ -14,7 +14,7 @@ func (s *shard) readEnd(ctx context.Context) error {
 	if h.store.Connection() == 0 {
 		return store.ErrDisconnected
 	}
-	state, err := shareRead(ctx, &h.reads, s.index, func(ctx context.Context) (store.ShardState, error) { return h.store.ReadState(ctx, s.index) })
+	state, err := shareRead(ctx, &h.reads, h.reads.run, s.index, func(ctx context.Context) (store.ShardState, error) { return h.store.ReadState(ctx, s.index) })
 	if err == nil {
 		err = s.await(ctx, state.End.Seq)
 	}
@@ -56,7 +56,7 @@ func (s *shard) reach(ctx context.Context, seq uint64) error {
 	if err := s.await(ctx, 0); err != nil || seq <= s.current().Seq {
 		return err
 	}
-	end, err := shareRead(ctx, &h.reads, s, func(ctx context.Context) (uint64, error) { return h.store.ProveEnd(ctx, s.index) })
+	end, err := shareRead(ctx, &h.reads, h.reads.run, s, func(ctx context.Context) (uint64, error) { return h.store.ProveEnd(ctx, s.index) })
 	if err != nil {
 		return err
 	}

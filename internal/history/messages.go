@@ -47,13 +47,20 @@ func (s *shard) fetch(ctx context.Context, room string, view roomView, entries [
 	if found && cached.From < first && len(cached.records) == len(entries) {
 		return cached.records, nil
 	}
-	type run struct {
+	type key struct {
 		room        string
 		epoch, from uint64
 		count       int
 	}
-	h := s.history
-	return shareRead(ctx, &h.reads, run{room, view.position.Epoch, first, len(entries)}, func(ctx context.Context) ([]Record, error) {
+	h, bytes := s.history, 0
+	for _, e := range entries {
+		bytes += int(e.Bytes)
+	}
+	run := h.reads.run
+	if bytes > largeRead {
+		run = h.reads.runLarge
+	}
+	return shareRead(ctx, &h.reads, run, key{room, view.position.Epoch, first, len(entries)}, func(ctx context.Context) ([]Record, error) {
 		h.storeReads.Add(1)
 		messages, err := h.store.Fetch(ctx, room, entries)
 		if err == nil && (!s.verified() || s.names.Load().epoch != view.names.epoch) {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -15,15 +17,18 @@ const (
 	storeTimeout = 4 * time.Second
 	// maxStoreReads run at once. Each holds up its stream's writes.
 	maxStoreReads = 4
+	// maxLargeReads of them may be of more than largeRead bytes. Those wait in a queue
+	// of their own, so that a crowd paging through large messages holds up no resume.
+	maxLargeReads, largeRead = 2, 32 << 10
 )
 
-// storeReads lets reads of the store run in the order of arrival. Each is small, and a
-// client waits for one at a time, so heavy readers delay others by little.
+// storeReads lets reads of the store run in the order of arrival. Each is limited
+// in bytes, and a client waits for one at a time, so clients get equal turns.
 type storeReads struct {
-	ctx         context.Context // ends with the history
-	stop        context.CancelFunc
-	slots       *semaphore.Weighted
-	succeededAt atomic.Pointer[time.Time]
+	ctx               context.Context // ends with the history
+	stop              context.CancelFunc
+	slots, largeSlots *semaphore.Weighted
+	succeededAt       atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	flights map[any]*flight // reads that have not begun
@@ -37,12 +42,25 @@ type flight struct {
 
 func (r *storeReads) init() {
 	r.ctx, r.stop = context.WithCancel(context.Background())
-	r.slots, r.flights = semaphore.NewWeighted(maxStoreReads), map[any]*flight{}
+	r.slots, r.largeSlots, r.flights = semaphore.NewWeighted(maxStoreReads), semaphore.NewWeighted(maxLargeReads), map[any]*flight{}
 }
 
 // run is a [store.Runner].
 func (r *storeReads) run(ctx context.Context, read func(context.Context) error) error {
+	return r.runSince(ctx, time.Now(), read)
+}
+
+// runLarge is run for a read of more than largeRead bytes.
+func (r *storeReads) runLarge(ctx context.Context, read func(context.Context) error) error {
 	since := time.Now()
+	if err := r.largeSlots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer r.largeSlots.Release(1)
+	return r.runSince(ctx, since, read)
+}
+
+func (r *storeReads) runSince(ctx context.Context, since time.Time, read func(context.Context) error) error {
 	if err := r.slots.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -61,7 +79,7 @@ func (r *storeReads) run(ctx context.Context, read func(context.Context) error) 
 
 // shareRead returns the result of read or of one with the same key. Only a read that
 // has yet to begin is shared, so the result is never older than the call.
-func shareRead[T any](ctx context.Context, r *storeReads, key any, read func(context.Context) (T, error)) (result T, err error) {
+func shareRead[T any](ctx context.Context, r *storeReads, run store.Runner, key any, read func(context.Context) (T, error)) (result T, err error) {
 	r.mu.Lock()
 	f, shared := r.flights[key]
 	if !shared {
@@ -75,7 +93,7 @@ func shareRead[T any](ctx context.Context, r *storeReads, key any, read func(con
 			defer r.mu.Unlock()
 			delete(r.flights, key)
 		})
-		f.err = r.run(r.ctx, func(ctx context.Context) (err error) {
+		f.err = run(r.ctx, func(ctx context.Context) (err error) {
 			begin()
 			f.result, err = read(ctx)
 			return err
