@@ -107,6 +107,8 @@ func TestRunsThatMustFail(t *testing.T) {
 		"over the cap of 1":        {"soak", "--memory-cap=1"},
 		"MiB are available":        {"hold", "--connections=1000000000000"},
 		"--redraw needs --results": {"models", "--redraw"},
+		"nothing to run":           {"service", "--servers=bun", "--workloads=inbox"},
+		"--rate must be":           {"service", "--rate=0"},
 		"unknown I/O model":        {"scale", "--io-model=select"},
 	} {
 		if _, err := quickly(t, realGateway, args...); err == nil || !strings.Contains(err.Error(), want) {

@@ -179,14 +179,15 @@ func (b *bench) measure(t trial, launch stage.Launch, cores int) (metrics load.M
 		defer func() { err = errors.Join(err, b.cores.Pin()) }()
 	}
 	if w := &t.workload; b.quick {
-		w.Rest, w.WarmUp, w.Duration = min(w.Rest, quickDuration), 0, min(w.Duration, quickDuration)
+		w.Rest, w.Idle, w.WarmUp, w.Duration = min(w.Rest, quickDuration), min(w.Idle, quickDuration), 0, min(w.Duration, quickDuration)
 	} else {
 		// A collection in the generator would show as the server's latency.
 		runtime.GC()
 		defer debug.SetGCPercent(debug.SetGCPercent(-1))
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(generatorMemory))
 	}
-	client, err := load.New(b.ctx, server.Target, alone)
+	// A generator that spins would take the core from its own HTTP calls.
+	client, err := load.New(b.ctx, server.Target, alone && t.workload.Service == load.Service{})
 	if err != nil {
 		return nil, err
 	}
@@ -225,7 +226,7 @@ func summary(r report.Result) string {
 		return "FAILED: " + cause
 	}
 	var parts []string
-	for _, metric := range []string{load.ConnectCost, load.MemoryPerConn, load.JoinCost, load.DeliveryCost, load.P50} {
+	for _, metric := range []string{load.ConnectCost, load.MemoryPerConn, load.JoinCost, load.DeliveryCost, load.MessageCost, load.ResumeCost, load.P50} {
 		if value, measured := r.Metrics[metric]; measured {
 			parts = append(parts, report.Figure(value)+" "+metric)
 		}

@@ -1,5 +1,6 @@
 // Package load is the load generator: one goroutine, one epoll set and one read
-// buffer for all connections, and a ledger that checks every delivery.
+// buffer for all connections, and a ledger that checks every delivery. Only HTTP
+// calls have goroutines of their own.
 package load
 
 import (
@@ -32,6 +33,11 @@ type Target struct {
 	TLS *tls.Config
 	// Compress insists on permessage-deflate.
 	Compress bool
+	// Secret, if set, signs a token for each connection.
+	Secret string
+	// APIPorts has each node's HTTP API, which takes APIKey. Only a [Service] needs them.
+	APIPorts []int
+	APIKey   string
 }
 
 // Client drives a crowd of connections. It belongs to one goroutine. After its
@@ -51,6 +57,8 @@ type Client struct {
 	crowd        Crowd
 	ledger       ledger
 	inflater     inflater
+	backend      *backend // nil unless a Service needs it
+	resumes      bool     // joins keep their positions
 	tally
 
 	paced           int    // messages that Pace has sent
@@ -88,6 +96,9 @@ func New(ctx context.Context, target Target, spin bool) (*Client, error) {
 func (c *Client) Close() {
 	for _, k := range c.conns {
 		k.reset()
+	}
+	if c.backend != nil {
+		c.backend.stop()
 	}
 	unix.Close(c.epoll)
 }

@@ -110,7 +110,7 @@ func countMemberships(conns []*conn) (n int) {
 func (k *conn) join() {
 	var frames []byte
 	for _, s := range k.memberships {
-		frames = AppendFrame(frames, ws.OpText, k.client.target.Dialect.join(s.room.name, k.watches))
+		frames = AppendFrame(frames, ws.OpText, k.client.target.Dialect.join(s.room.name, s.position, k.watches))
 		k.joining++
 	}
 	if len(frames) > 0 {

@@ -9,8 +9,14 @@ import (
 type Dialect struct {
 	path    string
 	hello   func(user int) []byte
-	join    func(room string, watch bool) []byte
+	join    func(room, position string, watch bool) []byte
 	publish func(dst []byte, room string, id int, data []byte) []byte
+	// tokenHello is the format of a hello with a token.
+	tokenHello string
+	parseJoin  func(reply []byte) (joinReply, error)
+	apiPublish func(room string, data []byte) (path string, body []byte)
+	// apiScheme comes before the key in the Authorization header.
+	apiScheme string
 	// success is in the reply to every request that succeeded.
 	success []byte
 	// batched is set where a frame holds one reply a line, and "{}" is a ping.
@@ -21,30 +27,42 @@ type Dialect struct {
 var Roomcast = &Dialect{
 	path:  "/ws",
 	hello: func(user int) []byte { return fmt.Appendf(nil, `{"id":1,"op":"hello","user":"u%d"}`, user) },
-	join: func(room string, watch bool) []byte {
+	join: func(room, position string, watch bool) []byte {
 		if watch {
-			return fmt.Appendf(nil, `{"id":2,"op":"join","room":"%s","presence":true}`, room)
+			return fmt.Appendf(nil, `{"id":2,"op":"join","room":"%s"%s,"presence":true}`, room, position)
 		}
-		return fmt.Appendf(nil, `{"id":2,"op":"join","room":"%s"}`, room)
+		return fmt.Appendf(nil, `{"id":2,"op":"join","room":"%s"%s}`, room, position)
 	},
 	publish: func(dst []byte, room string, _ int, data []byte) []byte {
 		return fmt.Appendf(dst, `{"op":"publish","room":"%s","data":%s}`, room, data)
 	},
-	success: []byte(`"op":"ok"`),
+	tokenHello: `{"id":1,"op":"hello","token":"%s"}`,
+	parseJoin:  parseRoomcastJoin,
+	apiPublish: func(room string, data []byte) (string, []byte) {
+		return "/api/v1/rooms/" + room + "/messages", fmt.Appendf(nil, `{"data":%s}`, data)
+	},
+	apiScheme: "Bearer",
+	success:   []byte(`"op":"ok"`),
 }
 
 // Centrifugo is that server's own protocol. It acknowledges every publication.
 var Centrifugo = &Dialect{
 	path:  "/connection/websocket",
 	hello: func(int) []byte { return []byte(`{"id":1,"connect":{}}`) },
-	join: func(room string, _ bool) []byte {
-		return fmt.Appendf(nil, `{"id":2,"subscribe":{"channel":"%s"}}`, room)
+	join: func(room, position string, _ bool) []byte {
+		return fmt.Appendf(nil, `{"id":2,"subscribe":{"channel":"%s"%s}}`, room, position)
 	},
 	publish: func(dst []byte, room string, id int, data []byte) []byte {
 		return fmt.Appendf(dst, `{"id":%d,"publish":{"channel":"%s","data":%s}}`, id+3, room, data)
 	},
-	success: []byte(`{"id":`),
-	batched: true,
+	tokenHello: `{"id":1,"connect":{"token":"%s"}}`,
+	parseJoin:  parseCentrifugoJoin,
+	apiPublish: func(room string, data []byte) (string, []byte) {
+		return "/api/publish", fmt.Appendf(nil, `{"channel":"%s","data":%s}`, room, data)
+	},
+	apiScheme: "apikey",
+	success:   []byte(`{"id":`),
+	batched:   true,
 }
 
 // slowRequest is understood by servers/slow alone.
@@ -53,8 +71,12 @@ var slowRequest = []byte(`{"id":3,"op":"work"}`)
 // handle takes one reply or push.
 func (k *conn) handle(p []byte) {
 	c, dialect := k.client, k.client.target.Dialect
-	delivery, err := c.ledger.deliver(&k.member, p)
 	has := func(text string) bool { return bytes.Contains(p, []byte(text)) }
+	if c.resumes && k.joining > 0 && bytes.Contains(p, dialect.success) && !has(`"error"`) {
+		k.takeJoinReply(p)
+		return
+	}
+	delivery, err := c.ledger.deliver(&k.member, p)
 	switch {
 	case err != nil:
 		k.fail("%w: %.200s", err, p)

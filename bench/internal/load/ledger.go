@@ -59,6 +59,7 @@ type member struct {
 type membership struct {
 	room     *Room
 	conn     *conn
+	position string // see joinReply
 	received int
 	lastSent int // the number of its latest message to have been delivered
 }

@@ -24,6 +24,12 @@ const (
 	P99          = "p99_ms"
 	JobRate      = "slow_jobs_per_s"
 
+	// These are a [Service]'s.
+	MessageCost   = "us_per_message"
+	ResumeCost    = "us_per_resume"
+	IdleCost      = "idle_ms_per_s"
+	MemoryPerRoom = "bytes_per_room"
+
 	// ServerLoad is the cores' worth of CPU that the server used in the last phase.
 	ServerLoad = "server_load"
 	// GeneratorBound is 1 if the generator set the pace of that phase. Its

@@ -47,17 +47,18 @@ func (c *Client) AwaitFirst() error {
 	return c.err
 }
 
+// roomStride is prime, so it visits every room, in an order that no cache can foresee.
+const roomStride = 7919
+
 // Pace publishes at t.Rate for d, but at least once, taking rooms and their
 // members in turn.
 func (c *Client) Pace(t Traffic, d time.Duration) error {
-	// A prime stride visits every room, in an order that no cache can foresee.
-	const stride = 7919
 	due, gap := now(), time.Second/time.Duration(t.Rate)
 	for range max(1, d/gap) {
 		due += gap
 		turn := c.paced
 		c.paced++
-		memberships := c.rooms[turn*stride%len(c.rooms)].memberships
+		memberships := c.rooms[turn*roomStride%len(c.rooms)].memberships
 		if t.OneSender {
 			memberships = memberships[:1]
 		}

@@ -82,7 +82,7 @@ func (k *conn) readResponse(p []byte) (rest []byte) {
 		k.fail("compression refused: %q", head)
 	default:
 		k.upgraded = true
-		k.sendText(k.client.target.Dialect.hello(k.user))
+		k.sendText(k.hello())
 	}
 	return rest
 }

@@ -22,6 +22,8 @@ type Workload struct {
 	Traffic
 	// WarmUp is unmeasured traffic, for compilers, buffers and TCP's quick ACKs.
 	WarmUp, Duration time.Duration
+	// Service has phases of its own. Its Fill comes before Rest.
+	Service
 	// MassDisconnect ends by measuring a reset of all connections.
 	MassDisconnect bool
 }
@@ -48,15 +50,23 @@ func (c *Client) Run(w Workload, server Meter) (Metrics, error) {
 	base := server.Memory()
 	r.metrics[BaseMemory] = float64(base) / mebibyte
 	c.Plan(w.Crowd)
+	if c.resumes = w.Missed > 0; w.needsBackend() {
+		c.backend = startBackend(c.ctx, c.target)
+		c.ctx = c.backend.ctx
+	}
 	for _, phase := range []struct {
 		wanted bool
 		run    func() error
 	}{
 		{true, r.connect},
 		{w.MassJoin, r.massJoin},
+		{w.Fill, r.fill},
 		{w.Rest > 0, func() error { return r.rest(base) }},
+		{w.Idle > 0, func() error { return r.idle(base) }},
 		{w.SlowCallers > 0, r.startSlowCallers},
 		{w.Rate > 0 || w.Window > 0, r.traffic},
+		{w.BackendRate > 0, r.backendTraffic},
+		{w.Missed > 0, r.resume},
 		{w.MassDisconnect, r.massDisconnect},
 	} {
 		if !phase.wanted {
@@ -150,12 +160,17 @@ func (r *run) traffic() error {
 	if r.w.SlowCallers > 0 {
 		r.metrics[JobRate] = float64(r.jobs-before.jobs) / took.wallSeconds
 	}
-	if latencies := r.ledger.latencies; paced {
-		slices.Sort(latencies)
-		r.metrics[P50] = latencies[len(latencies)/2].Seconds() * 1e3
-		r.metrics[P99] = latencies[len(latencies)*99/100].Seconds() * 1e3
+	if paced {
+		r.recordLatencies()
 	}
 	return r.Linger()
+}
+
+func (r *run) recordLatencies() {
+	latencies := r.ledger.latencies
+	slices.Sort(latencies)
+	r.metrics[P50] = latencies[len(latencies)/2].Seconds() * 1e3
+	r.metrics[P99] = latencies[len(latencies)*99/100].Seconds() * 1e3
 }
 
 func (r *run) massDisconnect() error {

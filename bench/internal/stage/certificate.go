@@ -9,8 +9,19 @@ import (
 	"encoding/pem"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 )
+
+// useTLS has the clients use TLS, and returns the file with the server's certificate and key.
+// They offer only X25519, which every peer has, so that all servers do the same work.
+func (r *Running) useTLS() (pair string, err error) {
+	pair = filepath.Join(r.dir, "tls.pem")
+	if r.Target.TLS, err = writeCertificate(pair); err == nil {
+		r.Target.TLS.CurvePreferences = []tls.CurveID{tls.X25519}
+	}
+	return pair, err
+}
 
 // writeCertificate puts a self-signed P-256 certificate and its key in one
 // file, and returns the settings of a client that trusts it.

@@ -20,6 +20,8 @@ type Gateway struct {
 	Model                     string
 	Nodes                     int
 	History, TLS, Compression bool
+	// Service leaves trial mode: clients need tokens, and the rate limit and the log have their defaults.
+	Service bool
 	// Args and Env are added to each node's, and Config is its TOML file.
 	Args, Env []string
 	Config    string
@@ -40,6 +42,7 @@ func (g Gateway) launch(ctx context.Context, r *Running, binary string) error {
 	public, admin, cluster := ports[:nodes], ports[nodes:2*nodes], ports[2*nodes:]
 	r.Target = load.Target{Dialect: load.Roomcast, Ports: public, Compress: g.Compression}
 	r.Admin = &Admin{url: "http://" + Loopback(admin[0]), key: rand.Text()}
+	r.Target.APIPorts, r.Target.APIKey = admin, r.Admin.key
 	shared, err := g.sharedFlags(r, cluster)
 	if err != nil {
 		return err
@@ -61,15 +64,22 @@ func (g Gateway) launch(ctx context.Context, r *Running, binary string) error {
 	if g.TLS {
 		scheme = "https"
 	}
-	return r.await(ctx, func(port int) error {
+	return r.await(ctx, public, func(port int) error {
 		_, err := fetch(ctx, r.Target.TLS, http.MethodGet, scheme+"://"+Loopback(port)+"/readyz", "", nil)
 		return err
 	})
 }
 
+func newSecret() string { return rand.Text() + rand.Text() }
+
 // sharedFlags returns what all nodes are told, and writes the files that it names.
 func (g Gateway) sharedFlags(r *Running, cluster []int) ([]string, error) {
 	flags := []string{"--dev", "--admin-key", r.Admin.key, "--client-rate", "0", "--log-level", "warn"}
+	if g.Service {
+		r.Target.Secret = newSecret()
+		flags = []string{"--admin-key", r.Admin.key, "--jwt-secret", r.Target.Secret}
+		g.Config += "\n[[rooms]]\nmatch = \"*\"\nread = \"users\"\n"
+	}
 	if g.Model != "" {
 		flags = append(flags, "--io-model", g.Model)
 	}
@@ -84,13 +94,15 @@ func (g Gateway) sharedFlags(r *Running, cluster []int) ([]string, error) {
 		for _, port := range cluster {
 			peers = append(peers, Loopback(port))
 		}
-		flags = append(flags, "--cluster-peers", strings.Join(peers, ","), "--cluster-secret", rand.Text()+rand.Text())
+		flags = append(flags, "--cluster-peers", strings.Join(peers, ","), "--cluster-secret", newSecret())
 	}
 	if g.TLS {
-		pair := filepath.Join(r.dir, "tls.pem")
-		var err error
-		if r.Target.TLS, err = writeCertificate(pair); err != nil {
+		pair, err := r.useTLS()
+		if err != nil {
 			return nil, err
+		}
+		if !g.Service {
+			r.Target.TLS.CurvePreferences = nil // with no peer to match, as a browser does
 		}
 		flags = append(flags, "--tls-cert", pair, "--tls-key", pair)
 	}

@@ -2,7 +2,6 @@ package stage
 
 import (
 	"context"
-	"net"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -23,12 +22,23 @@ func (p Program) Prepare(ctx context.Context, t *Toolbox) (Launch, error) {
 }
 
 // Bun is Bun's own publish and subscribe, which is uWebSockets.
-type Bun struct{}
+type Bun struct{ TLS bool }
 
 // Prepare implements [Server].
-func (Bun) Prepare(ctx context.Context, t *Toolbox) (Launch, error) {
+func (b Bun) Prepare(ctx context.Context, t *Toolbox) (Launch, error) {
 	modules, err := t.installNode(ctx, bunPackage)
-	return launchPeer(load.Roomcast, []string{filepath.Join(modules, ".bin", "bun"), t.source("bun.js")}), err
+	argv := []string{filepath.Join(modules, ".bin", "bun"), t.source("bun.js")}
+	if !b.TLS {
+		return launchPeer(load.Roomcast, argv), err
+	}
+	return func(ctx context.Context, r *Running) error {
+		pair, err := r.useTLS()
+		if err != nil {
+			return err
+		}
+		r.Target.Secret = newSecret() // Bun checks no token, but reads as many bytes as the others
+		return launchPeer(load.Roomcast, argv, "TLS_PAIR="+pair)(ctx, r)
+	}, err
 }
 
 // NodeWS is the package ws on the machine's Node.js.
@@ -60,16 +70,10 @@ func launchPeer(dialect *load.Dialect, argv []string, env ...string) Launch {
 		if err != nil {
 			return err
 		}
-		r.Target = load.Target{Dialect: dialect, Ports: ports}
+		r.Target.Dialect, r.Target.Ports = dialect, ports
 		if err := r.spawn(append(slices.Clip(argv), strconv.Itoa(ports[0])), env...); err != nil {
 			return err
 		}
-		return r.await(ctx, func(port int) error {
-			conn, err := net.Dial("tcp4", Loopback(port))
-			if err == nil {
-				conn.Close()
-			}
-			return err
-		})
+		return r.await(ctx, ports, listening)
 	}
 }

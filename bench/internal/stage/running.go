@@ -91,10 +91,10 @@ func (r *Running) spawn(argv []string, env ...string) error {
 	return err
 }
 
-// await returns once ready succeeds for every node's port.
-func (r *Running) await(ctx context.Context, ready func(port int) error) error {
+// await returns once ready succeeds for every port.
+func (r *Running) await(ctx context.Context, ports []int, ready func(port int) error) error {
 	deadline := time.Now().Add(startLimit)
-	for _, port := range r.Target.Ports {
+	for _, port := range ports {
 		for err := ready(port); err != nil; err = ready(port) {
 			if ended := errors.Join(r.Err(), context.Cause(ctx)); ended != nil {
 				return ended
@@ -106,6 +106,14 @@ func (r *Running) await(ctx context.Context, ready func(port int) error) error {
 		}
 	}
 	return nil
+}
+
+func listening(port int) error {
+	conn, err := net.Dial("tcp4", Loopback(port))
+	if err == nil {
+		conn.Close()
+	}
+	return err
 }
 
 // Loopback returns the address of a port.
