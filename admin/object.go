@@ -21,10 +21,15 @@ const maxDataDepth = jsontext.MaxDepth - 1
 // null field, and keep the first error in err. It is used instead of a struct, because
 // encoding/json would match a struct's fields in any letter case.
 type object struct {
-	fields map[string]json.RawMessage
+	fields []field
 	// pathPrefix goes before the names of its fields in errors, such as "messages[3].".
 	pathPrefix string
 	err        error
+}
+
+type field struct {
+	name  string
+	value []byte
 }
 
 func parseBody(text []byte, takes []string) *object {
@@ -40,20 +45,39 @@ func parseBody(text []byte, takes []string) *object {
 
 func parseObject(text []byte, within string, takes []string) *object {
 	o := &object{pathPrefix: within}
-	err := json.Unmarshal(text, &o.fields)
-	if syntax, broken := errors.AsType[*json.SyntaxError](err); broken {
+	err := jsontext.ScanObject(text, func(name, value []byte) {
+		if i := slices.Index(takes, string(name)); i >= 0 {
+			// A copy, so that one message does not keep a whole batch in memory.
+			o.set(takes[i], bytes.Clone(value))
+		} else if o.err == nil {
+			o.err = rooms.BadRequest.Errorf("unknown field %.60q; %s", within+string(name), known(takes))
+		}
+	})
+	switch syntax, broken := errors.AsType[*json.SyntaxError](err); {
+	case err == nil, errors.Is(err, jsontext.ErrTooDeep): // data has its own limit on depth
+	case broken:
 		o.err = rooms.BadRequest.Errorf("the body is not JSON: %s, at byte %d", syntax, syntax.Offset)
-	} else if o.fields == nil && within == "" {
+	case within == "":
 		o.err = rooms.BadRequest.Errorf("the body must be a JSON object")
-	} else if o.fields == nil {
+	default:
 		o.err = rooms.BadRequest.Errorf("%q must be a JSON object", strings.TrimSuffix(within, "."))
 	}
-	for name := range o.fields {
-		if !slices.Contains(takes, name) {
-			o.err = rooms.BadRequest.Errorf("unknown field %.60q; %s", within+name, known(takes))
+	return o
+}
+
+// set keeps the last value of a field that is repeated.
+func (o *object) set(name string, value []byte) {
+	o.fields = append(slices.DeleteFunc(o.fields, func(f field) bool { return f.name == name }), field{name, value})
+}
+
+// value returns nil for a field that is absent.
+func (o *object) value(name string) []byte {
+	for _, f := range o.fields {
+		if f.name == name {
+			return f.value
 		}
 	}
-	return o
+	return nil
 }
 
 func (o *object) refuse(name, fault string) {
@@ -63,7 +87,7 @@ func (o *object) refuse(name, fault string) {
 }
 
 func (o *object) decode(name string, into any, kind string) {
-	if value, given := o.fields[name]; given && json.Unmarshal(value, into) != nil {
+	if value := o.value(name); value != nil && json.Unmarshal(value, into) != nil {
 		o.refuse(name, "must be "+kind)
 	}
 }
@@ -85,7 +109,7 @@ func (o *object) list(name string) []json.RawMessage {
 
 func (o *object) text(name string) (value string) {
 	o.decode(name, &value, "a string")
-	if !jsontext.DecodesExactly(o.fields[name]) {
+	if !jsontext.DecodesExactly(o.value(name)) {
 		o.refuse(name, "must be valid Unicode")
 	}
 	return value
@@ -108,7 +132,7 @@ func (o *object) time(name string) (value time.Time) {
 
 // data returns any value as the bytes that were sent, null included.
 func (o *object) data(name string) []byte {
-	value := o.fields[name]
+	value := o.value(name)
 	if len(value) > 2*maxDataDepth && jsontext.Depth(value) > maxDataDepth {
 		o.refuse(name, "may nest at most "+strconv.Itoa(maxDataDepth)+" deep")
 	}

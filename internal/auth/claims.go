@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,13 +20,27 @@ type claims struct {
 	User subject         `json:"sub"` // hides the library's, which refuses a number
 	Info json.RawMessage `json:"info,omitempty"`
 
-	members map[string]json.RawMessage
+	members []member // of the payload
+}
+
+type member struct{ name, value []byte }
+
+// member returns nil for a claim that is absent, and the last of one that is repeated.
+func (c *claims) member(name string) (value []byte) {
+	for _, m := range c.members {
+		if string(m.name) == name {
+			value = m.value
+		}
+	}
+	return value
 }
 
 // UnmarshalJSON only splits the payload, for decode. Decoding into a struct would
 // match names in any letter case, and they are case-sensitive (RFC 7519, section 7.3).
 func (c *claims) UnmarshalJSON(text []byte) error {
-	if json.Unmarshal(text, &c.members) != nil {
+	c.members = make([]member, 0, 4)
+	err := jsontext.ScanObject(bytes.Clone(text), func(name, value []byte) { c.members = append(c.members, member{name, value}) })
+	if err != nil && !errors.Is(err, jsontext.ErrTooDeep) {
 		return errors.New("the payload is not a JSON object")
 	}
 	return nil
@@ -48,7 +63,7 @@ func (c *claims) decode() error {
 		{"read", rooms, &c.Read, false},
 		{"write", rooms, &c.Write, false},
 	} {
-		switch value := c.members[claim.name]; {
+		switch value := c.member(claim.name); {
 		case value == nil || string(value) == "null":
 			if claim.required {
 				return c.missing(claim.name)
@@ -62,13 +77,13 @@ func (c *claims) decode() error {
 	if inMilliseconds(c.ExpiresAt) || inMilliseconds(c.IssuedAt) || inMilliseconds(c.NotBefore) {
 		return errors.New(`the token's "exp", "iat" and "nbf" must be in seconds, not milliseconds`)
 	}
-	c.Info = c.members["info"]
+	c.Info = c.member("info")
 	return nil
 }
 
 func (c *claims) missing(name string) error {
-	for other := range c.members {
-		if other != name && strings.EqualFold(other, name) {
+	for _, m := range c.members {
+		if other := string(m.name); other != name && strings.EqualFold(other, name) {
 			return fmt.Errorf("the token has no %q: it has %q, and the names of claims are case-sensitive", name, other)
 		}
 	}

@@ -37,14 +37,19 @@ func (o Options) checksAudience() bool { return o.Audience != "" && o.Audience !
 
 // Verifier checks tokens. Any goroutine may call its methods.
 type Verifier struct {
-	opts     Options
-	parser   *jwt.Parser
-	provider *provider // nil without a JWKSURL
+	opts      Options
+	parser    *jwt.Parser
+	validator *jwt.Validator
+	provider  *provider // nil without a JWKSURL
 }
 
 // NewVerifier returns a verifier, which must be closed.
 func NewVerifier(opts Options) *Verifier {
-	v := &Verifier{opts: opts, parser: jwt.NewParser(jwt.WithoutClaimsValidation())}
+	checks := []jwt.ParserOption{jwt.WithLeeway(leeway), jwt.WithIssuedAt(), jwt.WithIssuer(opts.Issuer)}
+	if opts.checksAudience() {
+		checks = append(checks, jwt.WithAudience(opts.Audience))
+	}
+	v := &Verifier{opts: opts, parser: jwt.NewParser(jwt.WithoutClaimsValidation()), validator: jwt.NewValidator(checks...)}
 	if opts.JWKSURL != "" {
 		v.provider = startProvider(opts.JWKSURL, opts.Logger)
 	}
@@ -97,13 +102,9 @@ func (v *Verifier) Verify(text string) (Token, error) {
 // checkClaims checks expiry last, so that a client is not told to fetch a new token when that
 // one would be refused too.
 func (v *Verifier) checkClaims(c *claims) error {
-	checks := []jwt.ParserOption{jwt.WithLeeway(leeway), jwt.WithIssuedAt(), jwt.WithIssuer(v.opts.Issuer)}
-	if v.opts.checksAudience() {
-		checks = append(checks, jwt.WithAudience(v.opts.Audience))
-	}
 	timeless := c.RegisteredClaims
 	timeless.ExpiresAt = nil
-	switch err := jwt.NewValidator(checks...).Validate(timeless); {
+	switch err := v.validator.Validate(timeless); {
 	case errors.Is(err, jwt.ErrTokenInvalidIssuer):
 		return fmt.Errorf(`the token's issuer ("iss") is %.200q, which is not --jwt-issuer`, c.Issuer)
 	case errors.Is(err, jwt.ErrTokenInvalidAudience):
