@@ -14,6 +14,9 @@ const (
 	maxLines = 4096
 	// maxWrite is about the most that is written at once.
 	maxWrite = 4 << 10
+	// restTime is how long lines gather after a write that emptied the queue. A line that
+	// comes alone is written at once.
+	restTime = 10 * time.Millisecond
 	// closeTime is how long Close waits for an output that takes nothing.
 	closeTime = 2 * time.Second
 )
@@ -48,7 +51,9 @@ func (w *Writer) writeTo(out io.Writer) {
 		if _, err := out.Write(text); err != nil {
 			w.dropped.Add(uint64(count))
 		}
-		text, count = text[:0], 0
+		if text, count = text[:0], 0; open && len(w.lines) == 0 {
+			time.Sleep(restTime)
+		}
 	}
 }
 
