@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"container/list"
 	"iter"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -91,12 +92,23 @@ func (h *handshake) start() {
 	s := h.secure
 	s.wire.output = &h.output
 	h.resume, h.stop = iter.Pull(func(await func(struct{}) bool) {
+		growStack()
 		s.wire.await = await
 		h.err = s.tls.Handshake()
 		s.wire.await = nil
 	})
 	s.conn.Resume()
 	h.advance()
+}
+
+// growStack gives a new coroutine the 16 KiB of stack that a handshake needs, while there is
+// nothing on it to move. Growing three times from deep inside crypto/tls is a twentieth of the
+// handshake's cost.
+//
+//go:noinline
+func growStack() {
+	var frame [10 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // step runs on a worker.
