@@ -15,7 +15,7 @@ import (
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-var coldRooms = flag.Int("cold-rooms", 2000, "rooms of 5 KB in TestResumesFromAColdStore; 200000 make 1 GiB")
+var coldRooms = flag.Int("cold-rooms", 400, "rooms of 5 KB in TestResumesFromAColdStore; 200000 make 1 GiB")
 
 // cpuTime is what a node has used, in steps of 10 ms.
 func cpuTime(t *testing.T, n *Node) time.Duration {

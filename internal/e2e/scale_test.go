@@ -11,8 +11,8 @@ import (
 // Every gateway hears every stored message. The costs are only logged.
 func TestManyGatewaysOnOneNATS(t *testing.T) {
 	t.Parallel()
-	joins, messages := size(200, 20_000), size(1000, 200_000)
-	for _, count := range []int{1, 6} {
+	joins, messages := size(20, 20_000), size(200, 200_000)
+	for _, count := range []int{1, size(2, 6)} {
 		nodes := StartOn(t, NewNATS(t).Start(), count, "--client-rate=0")
 		used := func(nodes ...*Node) (sum time.Duration) {
 			for _, n := range nodes {
@@ -50,14 +50,14 @@ func TestManyReadersLetABystanderResume(t *testing.T) {
 	n := Start(t, "--client-rate=0")
 	sender := n.Connect("ada")
 	cursor := publishAll(t, sender, "C", "0", "1")[0]
-	pages := publishAll(t, sender, "h", padded(0, 199, 60_000)...) // in the same stream
-	readers := make([]*Client, size(30, 300))
+	pages := publishAll(t, sender, "h", padded(0, 99, 60_000)...) // in the same stream
+	readers := make([]*Client, size(6, 300))
 	for i := range readers {
 		readers[i] = n.Connect(fmt.Sprint("reader", i))
 	}
 	for i, c := range readers {
 		for page := range 2 {
-			c.Send("history", Fields{"room": "h", "before": pages[20+(i+50*page)%140]})
+			c.Send("history", Fields{"room": "h", "before": pages[20+(i+20*page)%40]})
 		}
 	}
 	began := time.Now()

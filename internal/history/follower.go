@@ -13,8 +13,9 @@ const (
 	// pollInterval is how often a shard's end is read, which finds a lost copy that has none after it.
 	pollInterval = 2 * time.Second
 	// upgradeInterval is the same, while the shard waits for its upgrade.
-	upgradeInterval = 500 * time.Millisecond
-	retryInterval   = 100 * time.Millisecond
+	upgradeInterval  = 500 * time.Millisecond
+	retryInterval    = 100 * time.Millisecond
+	maxRetryInterval = 500 * time.Millisecond
 	// copyDelay is how long no live copy must have come before the missing ones are read from the store.
 	copyDelay = 100 * time.Millisecond
 	// maxFill is the longest hole that is read whole. Past it, only the rooms that have members here catch up.
@@ -27,7 +28,8 @@ type follower struct {
 	store    *store.Store
 	state    store.ShardState // as last read
 	polledAt time.Time
-	failing  bool
+	polls    int
+	retryIn  time.Duration // zero unless the last step failed
 }
 
 func (f *follower) run(ctx context.Context) {
@@ -40,15 +42,20 @@ func (f *follower) run(ctx context.Context) {
 		case <-timer.C:
 		}
 		err := f.step(ctx)
-		if err != nil && !f.failing && ctx.Err() == nil {
+		if err != nil && f.retryIn == 0 && ctx.Err() == nil {
 			f.history.log.Debug("cannot follow a stream just now", "shard", f.index, "cause", err)
 		}
-		if f.failing = err != nil; f.failing {
-			flow.Sleep(ctx, retryInterval)
-			timer.Reset(0)
-		} else {
+		if err == nil {
+			f.retryIn = 0
 			timer.Reset(time.Until(f.nextPoll()))
+			continue
 		}
+		// Asking a store that is overloaded again and again would keep it so. Without a link, nothing is asked.
+		if f.retryIn = min(max(2*f.retryIn, retryInterval), maxRetryInterval); f.store.Connection() == 0 {
+			f.retryIn = retryInterval
+		}
+		flow.Sleep(ctx, f.retryIn)
+		timer.Reset(0)
 	}
 }
 
@@ -94,6 +101,10 @@ func (f *follower) poll(ctx context.Context) (err error) {
 	names := f.names.Load().pruned(state.First)
 	f.names.Store(names)
 	f.mu.Unlock()
+	// Every node checks from time to time, in case the one whose turn it is does not.
+	if f.polls++; !f.store.Owns(f.index) && f.polls%3 != 0 {
+		return nil
+	}
 	return f.store.SaveTimelines(ctx, f.index, state, names.timelines)
 }
 
