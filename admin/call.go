@@ -104,6 +104,15 @@ func (c *call) parseQuery(takes []string) error {
 	return nil
 }
 
+// flag reads a query parameter that is false if it is left out.
+func (c *call) flag(name string) (bool, error) {
+	value := strings.ToLower(c.query.Get(name))
+	if c.query.Has(name) && value != "true" && value != "false" {
+		return false, rooms.BadRequest.Errorf("%q must be true or false", name)
+	}
+	return value == "true", nil
+}
+
 // maxParameter fits the longest "after", which is that of the bans.
 const maxParameter = 1024
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/json"
 
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -13,8 +14,17 @@ type room struct {
 }
 
 func (a *api) listRooms(c *call) (any, error) {
-	page := a.Hub.Rooms(c.workContext(), rooms.RoomQuery{Prefix: c.query.Get("prefix"), After: c.query.Get("after"), Limit: c.limit})
-	return listOf(page, func(o rooms.Occupancy) room { return room(o) }), nil
+	stored, err := c.flag("stored")
+	if err != nil {
+		return nil, err
+	}
+	var page rooms.Page[rooms.Occupancy]
+	if prefix, after := c.query.Get("prefix"), c.query.Get("after"); stored {
+		page, err = (*control.Control)(a.Hub).StoredRooms(c.workContext(), prefix, after, c.limit)
+	} else {
+		page = a.Hub.Rooms(c.workContext(), rooms.RoomQuery{Prefix: prefix, After: after, Limit: c.limit})
+	}
+	return listOf(page, func(o rooms.Occupancy) room { return room(o) }), err
 }
 
 // showRoom never answers "not found". Rooms do not have to be created, so an unused one is

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/internal/embedded"
 )
 
@@ -25,6 +26,7 @@ func registerMetrics(opts Options) *prometheus.CounterVec {
 			s := scrape{to}
 			s.node(opts)
 			s.rooms(opts)
+			s.retention(opts)
 			s.loops(opts)
 			s.bus(opts)
 			s.ownStore(opts)
@@ -92,7 +94,15 @@ func (s scrape) rooms(opts Options) {
 	}
 	s.counter("roomcast_store_reads_total", "Reads of the store, for members that are catching up and for history requests.", float64(stats.StoreReads))
 	s.gauge("roomcast_fanout_queue_bytes", "Bytes of messages that are waiting for an event loop to deliver them.", float64(stats.FanOutBytes))
-	s.gauge("roomcast_replay_cache_bytes", "Bytes of stored messages that are cached for members that are catching up.", float64(stats.ArchivedBytes))
+	s.gauge("roomcast_replay_cache_bytes", "Bytes of recent messages and of rooms' indexes that are cached for resumes and history requests.", float64(stats.ArchivedBytes))
+}
+
+func (s scrape) retention(opts Options) {
+	stats := (*control.Control)(opts.Hub).Hub().HistoryStats()
+	s.counter("roomcast_history_trimmed_total", "Messages that this node deleted because they were past their room's size or age.", float64(stats.Trimmed))
+	for from, count := range map[string]uint64{"largest_rooms": stats.Evicted, "all_rooms": stats.EvictedOldest} {
+		s.counter("roomcast_history_evicted_total", "Messages that this node deleted early because --history-max-bytes ran short.", float64(count), "from", from)
+	}
 }
 
 func (s scrape) loops(opts Options) {

@@ -1,20 +1,19 @@
 package admin
 
 import (
-	"strings"
 	"time"
 
 	"github.com/roomcast/roomcast/rooms"
 )
 
 func (a *api) kickUser(c *call) (any, error) {
-	switch revoke := strings.ToLower(c.query.Get("revoke")); {
-	case revoke == "true":
+	switch revoke, err := c.flag("revoke"); {
+	case err != nil:
+		return nil, err
+	case revoke:
 		return outcomeOf(a.Hub.Revoke(c.detachedContext(), c.user))
-	case revoke == "false" || !c.query.Has("revoke"):
-		return outcomeOf(a.Hub.KickUser(c.workContext(), c.user))
 	}
-	return nil, rooms.BadRequest.Errorf(`"revoke" must be true or false`)
+	return outcomeOf(a.Hub.KickUser(c.workContext(), c.user))
 }
 
 func (a *api) unrevoke(c *call) (any, error) {

@@ -43,7 +43,7 @@ var routes = []route{
 	{method: http.MethodDelete, pattern: "/rooms/{room}/messages", serve: (*api).purge},
 	{method: http.MethodPost, pattern: "/users/{user}/messages", serve: (*api).sendDirect},
 
-	{method: http.MethodGet, pattern: "/rooms", serve: (*api).listRooms, query: paged("prefix")},
+	{method: http.MethodGet, pattern: "/rooms", serve: (*api).listRooms, query: paged("prefix", "stored")},
 	{method: http.MethodGet, pattern: "/rooms/{room}", serve: (*api).showRoom},
 	{method: http.MethodGet, pattern: "/rooms/{room}/members", serve: (*api).listMembers, query: paged()},
 	{method: http.MethodPut, pattern: "/rooms/{room}/members/{user}", serve: (*api).addMember},

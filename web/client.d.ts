@@ -52,7 +52,12 @@ export interface JoinOptions {
 export interface Room<Data = any> {
   readonly name: string;
   /** Resolves or rejects when the first join is answered. Awaiting it is optional. */
-  readonly ready: Promise<{ cursor?: string; recovered?: boolean }>;
+  readonly ready: Promise<{
+    cursor?: string;
+    recovered?: boolean;
+    /** Fewer than `last` messages are replayed because older ones were deleted, or may have been. */
+    truncated?: boolean;
+  }>;
   /** How far this handle has read; absent in a room without history. */
   readonly cursor: string | undefined;
   /** Who is here, with each one's `info`. It needs `presence`. */
@@ -115,6 +120,8 @@ export interface HistoryPage<Data = any> {
   more: boolean;
   /** Messages right after the query's `after` may be gone. */
   gap?: boolean;
+  /** There are fewer messages than `limit` because older ones were deleted, or may have been. */
+  truncated?: boolean;
 }
 
 export interface Present {

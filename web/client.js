@@ -510,7 +510,7 @@ class Subscription {
     ready.catch(() => {}); // awaiting it is optional
     this.#members.add(member);
     if (ended) this.#end(ended);
-    else if (this.#live) this.#admit(member, { since: this.cursor });
+    else if (this.#live) this.#admit(member, { since: this.cursor }, { recovered: true });
     this.#sync();
     return {
       name: room,
@@ -533,7 +533,7 @@ class Subscription {
     this.#live = this.joinedOnce = true;
     this.cursor = reply.cursor;
     if (missed) this.#emitAll({ op: "gap", room: this.#room, cursor: this.cursor });
-    for (const member of this.#members) if (!member.admitted) this.#admit(member, asked, reply.recovered ?? false);
+    for (const member of this.#members) if (!member.admitted) this.#admit(member, asked, reply);
   }
 
   /** @param {Frame} push */
@@ -594,31 +594,33 @@ class Subscription {
     });
   }
 
-  /** @param {Member} member @param {API.JoinOptions} asked What the server is sending anyway. */
-  async #admit(member, asked, resumed = true) {
+  /** @param {Member} member @param {API.JoinOptions} asked What the server is sending anyway. @param {Frame} reply */
+  async #admit(member, asked, reply) {
     const { cursor } = this;
     const room = this.#room;
-    const recovered = member.since ? resumed && member.since === asked.since : undefined;
+    const recovered = member.since ? !!reply.recovered && member.since === asked.since : undefined;
     const missing = recovered ? 0 : (member.last ?? 0) - (asked.last ?? 0);
     const gap = { op: "gap", room, cursor };
     /** @type {Frame[]} */
     const held = [...this.#users].map(([user, info]) => ({ op: "online", room, user, info }));
     Object.assign(member, { admitted: true, held, cursor });
     // A join by the backend may come without the right to read history.
-    const unread = (/** @type {Frame} */ error) => (error.code === "forbidden" ? [] : [gap]);
-    const past = await (cursor && missing > 0 ? this.#upTo(cursor, missing).catch(unread) : []);
-    await member.resolve({ cursor, recovered }); // whoever awaits it may yet add listeners
+    const unread = (/** @type {Frame} */ error) => ({ messages: error.code === "forbidden" ? [] : [gap] });
+    /** @type {Frame} */
+    const page = await (cursor && missing > 0 ? this.#upTo(cursor, missing).catch(unread) : { messages: [] });
+    const past = page.messages;
+    const cut = page.truncated || (reply.truncated && !recovered && (member.last ?? 0) >= (asked.last ?? 0));
+    await member.resolve({ cursor, recovered, ...(cut && { truncated: true }) }); // whoever awaits it may yet add listeners
     member.held = undefined;
     for (const push of [...(recovered === false ? [gap] : []), ...past, ...held]) this.#deliver(member, push);
   }
 
   /** History's bounds are exclusive, so this needs the cursor's successor. @param {string} cursor @param {number} limit */
   async #upTo(cursor, limit) {
-    const read = async (/** @type {Frame} */ query) =>
-      (await this.#outbox.request("history", this.#room, query)).messages;
+    const read = (/** @type {Frame} */ query) => this.#outbox.request("history", this.#room, query);
     const newest = await read({ limit });
     // Only an answer that comes later can prove that none of those lies past the cursor.
-    const [next] = await read({ after: cursor, limit: 1 });
+    const [next] = (await read({ after: cursor, limit: 1 })).messages;
     return next ? read({ before: next.cursor, limit }) : newest;
   }
 

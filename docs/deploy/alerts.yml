@@ -89,6 +89,20 @@ groups:
           summary: "{{ $labels.instance }} keeps telling members that messages may be missing"
           description: Check the links to NATS, and whether history is kept long enough for clients to catch up.
 
+      - alert: RoomcastHistoryEvicted
+        expr: increase(roomcast_history_evicted_total{from="largest_rooms"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} deletes the largest rooms' oldest messages early"
+          description: History has reached --history-max-bytes. The log names a room. Lower its history-size, or raise that flag.
+
+      - alert: RoomcastHistoryFull
+        expr: increase(roomcast_history_evicted_total{from="all_rooms"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} deletes the oldest messages of all rooms early"
+          description: History is full of small rooms, so quiet rooms lose messages too. Raise --history-max-bytes, or shorten history-ttl.
+
       - alert: RoomcastSlowClients
         expr: rate(roomcast_closes_total{reason="too_slow"}[5m]) > 1
         for: 10m

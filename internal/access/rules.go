@@ -3,10 +3,12 @@
 package access
 
 import (
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/auth"
 	"github.com/roomcast/roomcast/internal/event"
@@ -48,7 +50,19 @@ type Rule struct {
 	Match             names.Pattern
 	Read, Write       Audience
 	History, Presence bool
+	// HistorySize and HistoryTTL are zero where the flags of those names apply.
+	HistorySize int
+	HistoryTTL  time.Duration
 }
+
+// The most that a rule may keep.
+const (
+	MaxHistorySize = 100_000
+	MaxHistoryTTL  = 365 * 24 * time.Hour
+)
+
+// SetsRetention reports whether the rule has a limit of its own on history.
+func (r Rule) SetsRetention() bool { return r.HistorySize != 0 || r.HistoryTTL != 0 }
 
 // Check says what is wrong with the rule.
 func (r Rule) Check() error {
@@ -57,6 +71,9 @@ func (r Rule) Check() error {
 	}
 	if r.admits(Owner) && !strings.HasSuffix(string(r.Match), "*") {
 		return fmt.Errorf(`"owner" needs a * in match to stand for the user id, and %q has none`, r.Match)
+	}
+	if r.SetsRetention() && !r.History {
+		return errors.New(`"history-size" and "history-ttl" have no effect with history = false; remove them or that`)
 	}
 	return nil
 }
@@ -91,6 +108,20 @@ func (rs Rules) Covering(p names.Pattern) int {
 func (rs Rules) Policy(room string) event.Policy {
 	r, _ := rs.find(room)
 	return event.Policy{History: r.History, Presence: r.Presence}
+}
+
+// Retention returns a room's limits on history. Each is zero unless its rule sets it.
+func (rs Rules) Retention(room string) (size int, ttl time.Duration) {
+	r, _ := rs.find(room)
+	return r.HistorySize, r.HistoryTTL
+}
+
+// LongestTTL returns the longest that any rule sets, or zero.
+func (rs Rules) LongestTTL() (longest time.Duration) {
+	for _, r := range rs.List {
+		longest = max(longest, r.HistoryTTL)
+	}
+	return longest
 }
 
 // HistoryDigest is equal for rules that give history to the same rooms in the same way.

@@ -36,7 +36,7 @@ func (s *Settings) Complete(from *Sources) error {
 			s.warn("%s: [[rooms]] number %d (%q) never counts, because number %d (%q) comes first", from.file.path, i+1, rule.Match, first+1, s.Rules.List[first].Match)
 		}
 	}
-	for _, step := range []func(*Sources){s.completePorts, s.completeTokens, s.completeCluster, s.completeBackend, s.completeLimits, s.completeKeys} {
+	for _, step := range []func(*Sources){s.completePorts, s.completeTokens, s.completeCluster, s.completeBackend, s.completeLimits, s.checkRetention, s.completeKeys} {
 		step(from)
 	}
 	s.Warnings = append(s.Warnings, from.warnings...)

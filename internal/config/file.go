@@ -164,6 +164,12 @@ func parseRule(table map[string]any, flags map[string]*kong.Flag) (rule access.R
 			rule.Match = names.Pattern(text)
 		case key == "match" || audiences[key] != nil:
 			err = errors.New("it must be one string, in quotes")
+		case key == "history-size":
+			rule.HistorySize, err = parseHistorySize(table[key])
+		case key == "history-ttl":
+			rule.HistoryTTL, err = parseHistoryTTL(table[key])
+		case key == "history_size" || key == "history_ttl":
+			return rule, fmt.Errorf("unknown key %q; did you mean %q?", key, strings.ReplaceAll(key, "_", "-"))
 		case flags[key] != nil:
 			err = errors.New("this is not part of a rule; put it above the first [[rooms]]")
 		default:

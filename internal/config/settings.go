@@ -35,8 +35,8 @@ type Settings struct {
 	TrustedProxies []access.Network `group:"Access" placeholder:"CIDR" help:"Addresses of the proxies whose X-Forwarded-For header is trusted."`
 
 	DataDir         string   `group:"History" type:"homepath" default:"./data" help:"Directory in which the embedded NATS server stores its data."`
-	HistorySize     int      `group:"History" default:"1000" help:"How many messages are kept for each room; 0 turns history off."`
-	HistoryTTL      Duration `group:"History" name:"history-ttl" default:"24h" help:"How long a message is kept."`
+	HistorySize     int      `group:"History" default:"1000" help:"How many messages are kept for each room, unless its rule says otherwise; 0 turns history off."`
+	HistoryTTL      Duration `group:"History" name:"history-ttl" default:"24h" help:"How long a message is kept, unless its room's rule says otherwise."`
 	HistoryMaxBytes Size     `group:"History" default:"1GiB" help:"Disk space that the history of all rooms may use."`
 	HistorySync     bool     `group:"History" help:"Sync each message to disk before acknowledging it, so that it survives a power loss."`
 

@@ -32,6 +32,7 @@ type Control struct {
 		nodes       cluster.Call[int, Node]
 		drain       cluster.Call[string, bool]
 		rooms       cluster.Call[RoomQuery, []Occupancy]
+		namedRooms  cluster.Call[[]string, []Occupancy]
 		roomUsers   cluster.Call[[]string, map[string][]uint64]
 		connections cluster.Call[ConnectionQuery, []hub.Connection]
 		direct      cluster.Call[directOrder, int]
@@ -46,6 +47,7 @@ func New(h *hub.Hub, opts Options) *Control {
 	c.calls.nodes = cluster.Register(h.Cluster, "nodes", cluster.Wait, c.describeNode)
 	c.calls.drain = cluster.Register(h.Cluster, "drain", cluster.Wait, c.drainHere)
 	c.calls.rooms = cluster.Register(h.Cluster, "rooms", cluster.Wait, c.localRooms)
+	c.calls.namedRooms = cluster.Register(h.Cluster, "named rooms", cluster.Wait, c.localNamedRooms)
 	c.calls.roomUsers = cluster.Register(h.Cluster, "room users", cluster.Wait, c.localRoomUsers)
 	c.calls.connections = cluster.Register(h.Cluster, "connections", cluster.Wait, c.localConnections)
 	c.calls.direct = cluster.Register(h.Cluster, "direct", cluster.Wait, c.directHere)

@@ -31,6 +31,30 @@ type Occupancy struct {
 func (c *Control) Rooms(ctx context.Context, q RoomQuery) event.Page[Occupancy] {
 	q.Limit = event.PageSize(q.Limit)
 	answers, missing := c.calls.rooms.Ask(ctx, q)
+	return c.mergeRooms(ctx, answers, missing, q.Limit)
+}
+
+// StoredRooms lists the rooms that have history, whether or not they have members.
+func (c *Control) StoredRooms(ctx context.Context, prefix, after string, limit int) (page event.Page[Occupancy], err error) {
+	stored, err := c.hub.StoredRooms(ctx, prefix, after, limit)
+	if err != nil || len(stored.Items) == 0 {
+		return page, err
+	}
+	answers, missing := c.calls.namedRooms.Ask(ctx, stored.Items)
+	occupied := c.mergeRooms(ctx, answers, missing, len(stored.Items))
+	page.Next, page.Missing = stored.Next, occupied.Missing
+	for _, room := range stored.Items {
+		item := Occupancy{Room: room}
+		if len(occupied.Items) > 0 && occupied.Items[0].Room == room {
+			item, occupied.Items = occupied.Items[0], occupied.Items[1:]
+		}
+		page.Items = append(page.Items, item)
+	}
+	return page, nil
+}
+
+// mergeRooms adds up the nodes' counts.
+func (c *Control) mergeRooms(ctx context.Context, answers [][]Occupancy, missing []string, limit int) event.Page[Occupancy] {
 	merged, nodes := map[string]Occupancy{}, map[string]int{}
 	for _, o := range slices.Concat(answers...) {
 		sum := merged[o.Room]
@@ -38,7 +62,7 @@ func (c *Control) Rooms(ctx context.Context, q RoomQuery) event.Page[Occupancy] 
 		nodes[o.Room]++
 	}
 	items := slices.SortedFunc(maps.Values(merged), func(a, b Occupancy) int { return strings.Compare(a.Room, b.Room) })
-	page := event.CutPage(items, q.Limit, func(o Occupancy) string { return o.Room }, missing)
+	page := event.CutPage(items, limit, func(o Occupancy) string { return o.Room }, missing)
 
 	// A user may be in one room on several nodes, and must count once.
 	var spread []string
@@ -73,6 +97,14 @@ func (c *Control) localRooms(_ context.Context, q RoomQuery) (items []Occupancy,
 		items = append(items, Occupancy{room, connections, users})
 		return len(items) <= q.Limit
 	})
+	return items, nil
+}
+
+func (c *Control) localNamedRooms(ctx context.Context, rooms []string) (items []Occupancy, _ error) {
+	for _, room := range rooms {
+		found, _ := c.localRooms(ctx, RoomQuery{Prefix: room, Exact: true})
+		items = append(items, found...)
+	}
 	return items, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/hub"
+	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/poller"
 )
 
@@ -125,6 +126,11 @@ func (n *node) startHub() error {
 	opts := hub.Options{
 		Bus: n.bus, Server: n.server, Policy: n.Rules.Policy, Rules: n.Rules.HistoryDigest(), KeepSets: n.webhooks != nil && n.webhooks.NeedsPresence(),
 		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Logger: n.log,
+		LongestTTL: n.Rules.LongestTTL(),
+		Retention: func(room string) (limits store.Limits) {
+			limits.Size, limits.TTL = n.Rules.Retention(room)
+			return limits
+		},
 		Stored: func(stored hub.Receipt, done func(error)) {
 			if latency.Observe(stored.Took.Seconds()); stored.FromClient && n.webhooks != nil {
 				n.webhooks.Published(stored.Message, done)

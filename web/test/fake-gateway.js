@@ -99,7 +99,8 @@ export class FakeGateway {
       const recovered = since && Boolean(log) && position(since) >= oldest;
       const start = recovered ? position(since) : Math.max(oldest, log?.length - last);
       socket.rooms.set(room, { presence });
-      reply({ cursor: log && `c${start}`, recovered });
+      const truncated = (!recovered && oldest > 0 && log.length - oldest < last) || undefined;
+      reply({ cursor: log && `c${start}`, recovered, truncated });
       for (const message of log?.slice(start) ?? []) socket.push(message);
       return REPLIED;
     },
@@ -113,8 +114,10 @@ export class FakeGateway {
       return { cursor };
     },
     history: ({ room, before, after, limit = 100 }) => {
-      const range = this.log(room).slice(after ? position(after) : 0, before ? position(before) - 1 : Infinity);
-      return { messages: after ? range.slice(0, limit) : range.slice(-limit), more: range.length > limit };
+      const oldest = this.#expired.get(room) ?? 0;
+      const range = this.log(room).slice(after ? position(after) : oldest, before ? position(before) - 1 : Infinity);
+      const truncated = (!after && oldest > 0 && range.length < limit) || undefined;
+      return { messages: after ? range.slice(0, limit) : range.slice(-limit), more: range.length > limit, truncated };
     },
     // Pages of two, so that every list takes several.
     presence: ({ after = "" }) => {

@@ -71,6 +71,24 @@ test("starts from a saved cursor, or says that it cannot", async (t) => {
   assert.deepEqual([(await fresh.ready).recovered, (await expired.ready).recovered], [true, false]);
 });
 
+test("tells each handle whether its `last` was cut short", async (t) => {
+  const { connected, gateway, roundTrips } = rig(t);
+  publishAll(gateway, 1);
+  gateway.expire("lobby");
+  publishAll(gateway, 2, 3);
+  const client = await connected();
+  const rooms = [client.join("lobby", { last: 3 })];
+  await roundTrips();
+  rooms.push(client.join("lobby", { last: 2 }), client.join("lobby", { last: 3 }), client.join("lobby"));
+  rooms.push((await connected()).join("lobby", { last: 2 }));
+  await roundTrips();
+  const answers = await Promise.all(rooms.map((room) => room.ready));
+  assert.deepEqual(
+    answers.map((answer) => answer.truncated),
+    [true, undefined, true, undefined, undefined],
+  );
+});
+
 test("reports only what changed in presence across a reconnect", async (t) => {
   const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
   gateway.others = new Set(["bo", "cy", "di"]);

@@ -46,11 +46,18 @@ func encodePublished(id session.RequestID, cursor string) []byte {
 }
 
 func encodeJoined(id session.RequestID, joined hub.Joined) []byte {
-	return newReply("ok", id, 0).Text("cursor", joined.Cursor).End()
+	return endJoined(newReply("ok", id, 0).Text("cursor", joined.Cursor), joined)
 }
 
 func encodeResumed(id session.RequestID, joined hub.Joined) []byte {
-	return newReply("ok", id, 16).Text("cursor", joined.Cursor).Flag("recovered", joined.Recovered).End()
+	return endJoined(newReply("ok", id, 16).Text("cursor", joined.Cursor).Flag("recovered", joined.Recovered), joined)
+}
+
+func endJoined(reply jsontext.Object, joined hub.Joined) []byte {
+	if joined.Truncated {
+		reply = reply.Flag("truncated", true)
+	}
+	return reply.End()
 }
 
 func encodeHistory(id session.RequestID, page history.Page) []byte {
