@@ -24,7 +24,9 @@ func (b *Bus) startEmbedded() error {
 		MaxPayload: int32(max(b.opts.MaxData+store.PayloadOverhead, server.MAX_PAYLOAD_SIZE)),
 		JetStream:  true,
 		StoreDir:   b.dir.path,
-		SyncAlways: b.opts.History.Sync,
+		// A sync also frees the space of trimmed messages in files that hold others too.
+		SyncInterval: 10 * time.Second,
+		SyncAlways:   b.opts.History.Sync,
 		// Each stream has its own bound. By default the server would refuse to
 		// make them unless the disk could hold all of that today.
 		JetStreamMaxStore:      1 << 60,

@@ -236,8 +236,11 @@ func (s *shard) awaitCopies(ctx context.Context, end uint64) {
 func (s *shard) fill(records []store.Followed) {
 	s.mu.Lock()
 	defer s.unlockAndNotify()
+	if !s.verified() {
+		return
+	}
 	for _, r := range records {
-		if s.applyEarly(); r.Seq == s.position.Seq+1 && s.verified() {
+		if s.applyEarly(); r.Seq == s.position.Seq+1 {
 			s.apply(r, false)
 		}
 	}
