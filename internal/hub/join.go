@@ -52,7 +52,7 @@ func (c *Client) Add(room string, done func(error)) {
 }
 
 func (c *Client) join(request Join, added bool, done func(Joined, error)) {
-	j := &joining{Join: request, added: added, done: done}
+	j := &joining{Join: request, added: added, done: done, steps: joinSteps}
 	err := c.mayUse(request.Room)
 	if err == nil {
 		j.member, err = c.enter(request.Room)
@@ -61,9 +61,10 @@ func (c *Client) join(request Join, added bool, done func(Joined, error)) {
 		done(Joined{}, err)
 		return
 	}
-	j.steps = []func(*joining) bool{(*joining).awaitRoom, (*joining).loadPresence, (*joining).findStart}
 	j.run()
 }
+
+var joinSteps = []func(*joining) bool{(*joining).awaitRoom, (*joining).loadPresence, (*joining).findStart}
 
 // joining is a join under way. It belongs to the client's loop.
 type joining struct {

@@ -81,7 +81,8 @@ func (n *node) listenForClients() (err error) {
 	n.onStop(pages.Close)
 
 	sessions := session.Options{
-		Hub: n.hub, Tokens: tokens, Rules: n.Rules, Dev: n.Dev,
+		Terms: session.Terms{Node: n.bus.Name(), MaxMessage: int(n.MaxMessage), Heartbeat: n.Heartbeat.Duration, KeyWindow: store.Of(n.bus).KeyWindow()},
+		Hub:   n.hub, Tokens: tokens, Rules: n.Rules, Dev: n.Dev,
 		Origins: access.Origins{Allowed: n.AllowedOrigins, Loopback: n.Dev}, Proxies: n.TrustedProxies,
 		Rate: n.ClientRate, MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
 		Metrics: n.metrics, Logger: n.log,
@@ -89,10 +90,7 @@ func (n *node) listenForClients() (err error) {
 	if n.authHook != nil {
 		sessions.AskBackend = n.authHook.Ask
 	}
-	endpoint := native.Endpoint(native.Options{
-		Sessions: session.NewServer(sessions), MaxMessage: int(n.MaxMessage), MaxQueue: int(n.ClientQueue),
-		Heartbeat: n.Heartbeat.Duration, Node: n.bus.Name(), KeyWindow: store.Of(n.bus).KeyWindow(),
-	})
+	endpoint := native.Endpoint(session.NewServer(sessions), int(n.ClientQueue))
 	endpoint.Compression, endpoint.Fallback = n.Compression, pages.Take
 	if endpoint.TLS, err = n.certificate(n.TLSCert, n.TLSKey); err != nil {
 		return err

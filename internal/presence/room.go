@@ -24,7 +24,14 @@ type Room struct {
 // localUser is one user's connections to one room on this node.
 type localUser struct {
 	connections int
-	info        string // the first one's
+	info        *string // the first one's; most have none, and a pointer halves the cost of that
+}
+
+func (u localUser) arrival(user string) change {
+	if u.info == nil {
+		return change{user: user, present: true}
+	}
+	return change{user, *u.info, true}
 }
 
 func (r *Room) get(user string) localUser {
@@ -55,11 +62,11 @@ func (r *Room) set(user string, u localUser) {
 // arrivals describes the room's local users. The lock must be held.
 func (r *Room) arrivals() iter.Seq[change] {
 	return func(yield func(change) bool) {
-		if r.firstUser != "" && !yield(change{r.firstUser, r.first.info, true}) {
+		if r.firstUser != "" && !yield(r.first.arrival(r.firstUser)) {
 			return
 		}
 		for user, u := range r.others {
-			if !yield(change{user, u.info, true}) {
+			if !yield(u.arrival(user)) {
 				return
 			}
 		}
@@ -75,8 +82,10 @@ func (r *Room) Enter(user, info string) {
 	}
 	u := r.get(user)
 	if u.connections++; u.connections == 1 {
-		u.info = info
-		r.announce(change{user: user, info: info, present: true})
+		if info != "" {
+			u.info = new(info)
+		}
+		r.announce(u.arrival(user))
 	}
 	r.set(user, u)
 }

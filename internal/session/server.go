@@ -36,8 +36,19 @@ type Options struct {
 	// Zero means no limit for each of these.
 	Rate, MaxConnections, MaxPerUser, MaxPerAddress int
 
+	// Terms are told to clients when they sign in.
+	Terms Terms
+
 	Metrics prometheus.Registerer
 	Logger  *slog.Logger
+}
+
+// Terms is what a client needs to know of its node, beside the Rate.
+type Terms struct {
+	Node       string
+	MaxMessage int
+	// Heartbeat may be zero, for none.
+	Heartbeat, KeyWindow time.Duration
 }
 
 // Server is what all sessions of a node share, whatever their dialect.

@@ -68,6 +68,9 @@ func (s *Session) Open(sv *Server, conn Conn, header func(name string) string) {
 // SignedIn reports whether the connection has a user.
 func (s *Session) SignedIn() bool { return s.client != nil }
 
+// Terms returns what clients are told at sign-in.
+func (s *Session) Terms() Terms { return s.server.Terms }
+
 // TimerFired ends a session that has not signed in, or whose token has expired.
 func (s *Session) TimerFired() {
 	if s.client == nil {

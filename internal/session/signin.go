@@ -30,6 +30,8 @@ type Credentials struct {
 
 // Welcome answers a sign-in.
 type Welcome struct {
+	Terms
+	Rate               int
 	ConnectionID, User string
 	// Expires is zero for a session without an end.
 	Now, Expires time.Time
@@ -111,7 +113,7 @@ func (c *Call) identify(t auth.Token, encode Encode[Welcome]) {
 	if s.grants = nil; len(t.Grants.Read)+len(t.Grants.Write) > 0 {
 		s.grants = new(t.Grants)
 	}
-	welcome := Welcome{ConnectionID: s.client.ID(), User: t.User, Now: time.Now(), Expires: t.Expires}
+	welcome := Welcome{Terms: s.server.Terms, Rate: s.server.Rate, ConnectionID: s.client.ID(), User: t.User, Now: time.Now(), Expires: t.Expires}
 	if t.Expires.IsZero() {
 		s.conn.StopTimer()
 	} else {

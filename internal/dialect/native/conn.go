@@ -16,8 +16,7 @@ import (
 // conn is one WebSocket. It is a wsconn.Handler and a session.Conn.
 type conn struct {
 	*wsconn.Conn
-	endpoint *endpoint
-	session  session.Session
+	session session.Session
 }
 
 var _ wshooks.TooLargeHandler = (*conn)(nil)
@@ -55,7 +54,7 @@ func (c *conn) handle(call *session.Call, r *request) {
 	case op == opHello:
 		given := session.Credentials{Token: r.text(fieldToken), NamesUser: r.has(fieldUser), User: r.text(fieldUser), Info: r.fields[fieldInfo]}
 		if r.err == nil {
-			call.SignIn(given, c.endpoint.encodeWelcome)
+			call.SignIn(given, encodeWelcome)
 		}
 	case op == opLeave:
 		if room := r.room(); r.err == nil {
@@ -82,7 +81,7 @@ func (c *conn) handle(call *session.Call, r *request) {
 // OnTooLarge cannot read the message. One that comes first should be a hello,
 // which only a token makes large.
 func (c *conn) OnTooLarge() {
-	limit := c.endpoint.MaxMessage
+	limit := c.session.Terms().MaxMessage
 	if c.session.SignedIn() {
 		c.session.Close(session.TooLarge, fmt.Sprintf("a message may have at most %d bytes (--max-message), and so may a hello with a new token", limit))
 		return

@@ -39,8 +39,8 @@ func serve(t *testing.T, policy func(string) rooms.Policy) (hub *rooms.Hub, addr
 		b.Close()
 	})
 	testkit.Check(t, hub.Prepare(t.Context()))
-	sessions := session.NewServer(session.Options{Hub: (*control.Control)(hub).Hub(), Rules: access.Rules{Open: true}, Metrics: prometheus.NewRegistry()})
-	listening, err := server.Listen("127.0.0.1:0", wsconn.Accept(Endpoint(Options{Sessions: sessions, Heartbeat: time.Hour})))
+	sessions := session.NewServer(session.Options{Hub: (*control.Control)(hub).Hub(), Rules: access.Rules{Open: true}, Terms: session.Terms{Heartbeat: time.Hour}, Metrics: prometheus.NewRegistry()})
+	listening, err := server.Listen("127.0.0.1:0", wsconn.Accept(Endpoint(sessions, 0)))
 	testkit.Check(t, err)
 	return hub, listening.String()
 }

@@ -71,10 +71,10 @@ func encodePresence(id session.RequestID, page presence.Page) []byte {
 	return jsontext.List(newReply("ok", id, 0).Number("count", int64(page.Count)), "users", page.Items, appendUser).Text("next", page.Next).End()
 }
 
-func (e *endpoint) encodeWelcome(id session.RequestID, w session.Welcome) []byte {
-	o := newReply("ok", id, 192).Text("conn", w.ConnectionID).Text("user", w.User).Text("node", e.Node).
-		Number("heartbeat_ms", e.Heartbeat.Milliseconds()).Number("max_message", int64(e.MaxMessage)).
-		Number("rate", int64(e.Sessions.Rate)).Number("key_window_ms", e.KeyWindow.Milliseconds()).Number("time", w.Now.UnixMilli())
+func encodeWelcome(id session.RequestID, w session.Welcome) []byte {
+	o := newReply("ok", id, 192).Text("conn", w.ConnectionID).Text("user", w.User).Text("node", w.Node).
+		Number("heartbeat_ms", w.Heartbeat.Milliseconds()).Number("max_message", int64(w.MaxMessage)).
+		Number("rate", int64(w.Rate)).Number("key_window_ms", w.KeyWindow.Milliseconds()).Number("time", w.Now.UnixMilli())
 	if !w.Expires.IsZero() {
 		o = o.Number("expires", w.Expires.UnixMilli())
 	}

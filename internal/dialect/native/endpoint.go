@@ -4,8 +4,6 @@
 package native
 
 import (
-	"time"
-
 	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/wsconn"
 )
@@ -15,36 +13,21 @@ const Path = "/ws"
 
 const subprotocol = "roomcast.v1"
 
-// Options configures [Endpoint].
-type Options struct {
-	Sessions             *session.Server
-	MaxMessage, MaxQueue int
-	// Heartbeat may be zero, for none.
-	Heartbeat time.Duration
-	// Node and KeyWindow are told to clients.
-	Node      string
-	KeyWindow time.Duration
-}
-
-type endpoint struct{ Options }
-
 // Endpoint returns the settings that serve the protocol. The caller adds what
 // concerns the transport alone, such as TLS.
-func Endpoint(opts Options) wsconn.Options {
-	e, sessions := &endpoint{opts}, opts.Sessions
+func Endpoint(sessions *session.Server, maxQueue int) wsconn.Options {
+	open := func(socket *wsconn.Conn, request wsconn.Request) wsconn.Handler {
+		c := &conn{Conn: socket}
+		c.session.Open(sessions, c, request.Header)
+		return c
+	}
 	return wsconn.Options{
-		Open: e.open, Path: Path, Subprotocols: []string{subprotocol}, CheckOrigin: sessions.CheckOrigin,
-		TextOnly: true, MaxMessage: opts.MaxMessage, MaxQueue: opts.MaxQueue,
-		Heartbeat: opts.Heartbeat, Beat: []byte(`{"op":"beat"}`),
+		Open: open, Path: Path, Subprotocols: []string{subprotocol}, CheckOrigin: sessions.CheckOrigin,
+		TextOnly: true, MaxMessage: sessions.Terms.MaxMessage, MaxQueue: maxQueue,
+		Heartbeat: sessions.Terms.Heartbeat, Beat: []byte(`{"op":"beat"}`),
 		SlowCode: closeCodes[session.TooSlow], TimeoutCode: closeCodes[session.TimedOut],
 		OnRefusal: sessions.CountRefusal, OnLimit: sessions.CountLimit,
 	}
-}
-
-func (e *endpoint) open(socket *wsconn.Conn, request wsconn.Request) wsconn.Handler {
-	c := &conn{Conn: socket, endpoint: e}
-	c.session.Open(e.Sessions, c, request.Header)
-	return c
 }
 
 // Clients connect again after every code but those from 4400 to 4499.
