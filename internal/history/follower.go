@@ -25,11 +25,12 @@ const (
 // follower is a shard's goroutine. It makes every call to the store that keeps the shard complete.
 type follower struct {
 	*shard
-	store    *store.Store
-	state    store.ShardState // as last read
-	polledAt time.Time
-	polls    int
-	retryIn  time.Duration // zero unless the last step failed
+	store        *store.Store
+	state        store.ShardState // as last read
+	polledAt     time.Time
+	polls        int
+	retryIn      time.Duration // zero unless the last step failed
+	failingSince time.Time
 }
 
 func (f *follower) run(ctx context.Context) {
@@ -42,20 +43,28 @@ func (f *follower) run(ctx context.Context) {
 		case <-timer.C:
 		}
 		err := f.step(ctx)
-		if err != nil && f.retryIn == 0 && ctx.Err() == nil {
-			f.history.log.Debug("cannot follow a stream just now", "shard", f.index, "cause", err)
-		}
 		if err == nil {
-			f.retryIn = 0
+			f.retryIn, f.failingSince = 0, time.Time{}
 			timer.Reset(time.Until(f.nextPoll()))
 			continue
 		}
+		f.report(err)
 		// Asking a store that is overloaded again and again would keep it so. Without a link, nothing is asked.
 		if f.retryIn = min(max(2*f.retryIn, retryInterval), maxRetryInterval); f.store.Connection() == 0 {
 			f.retryIn = retryInterval
 		}
 		flow.Sleep(ctx, f.retryIn)
 		timer.Reset(0)
+	}
+}
+
+// report logs a failure that outlasts an election. The bus logs a lost link.
+func (f *follower) report(cause error) {
+	const patience = 15 * time.Second
+	if f.failingSince.IsZero() || f.store.Connection() == 0 {
+		f.failingSince = time.Now()
+	} else if time.Since(f.failingSince) > patience {
+		f.history.complain.Do(func() { f.history.log.Warn("cannot follow a stream of the store", "stream", f.index, "cause", cause) })
 	}
 }
 

@@ -30,6 +30,7 @@ type History struct {
 	log             *slog.Logger
 	shards          [store.Shards]shard
 	reads           storeReads
+	complain        rate.Sometimes
 	started         time.Time
 	evictAt, waitAt int64 // see [store.Store.Budget]
 
@@ -39,7 +40,7 @@ type History struct {
 
 // New returns a history that needs [History.Receive] to be called, and [History.Run].
 func New(s *store.Store, log *slog.Logger) *History {
-	h := &History{store: s, log: log, started: time.Now()}
+	h := &History{store: s, log: log, started: time.Now(), complain: rate.Sometimes{Interval: time.Minute}}
 	h.reads.init()
 	h.evictAt, h.waitAt = s.Budget()
 	for i := range h.shards {
