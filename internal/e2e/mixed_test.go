@@ -21,7 +21,7 @@ type mixedPair struct {
 }
 
 func TestTheFirstReleaseSharesAClusterWithThisOne(t *testing.T) {
-	t.Parallel()
+	// It runs alone, because a batch does not wait for a reader that is starved of CPU for seconds.
 	nodes := NewCluster(t, rules(t, liveRooms), "--client-queue=256KiB", "--client-rate=0").StartMixed().Nodes
 	old, today := nodes[0], nodes[2]
 	testkit.Eventually(t, "the store to settle after the upgrade", func() bool {

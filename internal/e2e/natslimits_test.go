@@ -176,7 +176,7 @@ func TestAJobQueueThatNATSRefusesIsLogged(t *testing.T) {
 }
 
 func TestTheLargestMessageIsStoredOrRefusedForItsSize(t *testing.T) {
-	t.Parallel()
+	// It runs alone: under the race detector, beside other tests, one such message takes longer than the store may.
 	const limit = 32 << 20
 	n := Start(t, "--max-message=32MiB", "--client-queue=128MiB", "--history-max-bytes=2GiB")
 	text := func(size int) string { return `"` + strings.Repeat(".", size-2) + `"` }

@@ -51,7 +51,7 @@ func TestAnOverloadedStoreKeepsAcknowledging(t *testing.T) {
 }
 
 func TestAnOverloadedAdminAPIRefusesWhatWouldOnlyWait(t *testing.T) {
-	t.Parallel()
+	// It runs alone, so that the store and not the CPU is what is overloaded.
 	const capacity, seconds = 50, 8
 	n, store := startOnSlowStore(t, capacity)
 	body := `{"data":` + padded(0, 0, 20<<10)[0] + `}`
