@@ -25,7 +25,9 @@ const (
 
 // Event is something that members are told. It never changes.
 type Event struct {
-	Kind               Kind
+	Kind Kind
+	// Binary says that Data is bytes, and not JSON.
+	Binary             bool
 	Room, User, Cursor string
 	Reason             string
 	Data               []byte

@@ -18,7 +18,15 @@ func AppendJSON(to []byte, e *Event) []byte {
 func AddFields(o jsontext.Object, e *Event) jsontext.Object {
 	o = o.Text("room", e.Room).Text("user", e.User).Text("cursor", e.Cursor).Text("reason", e.Reason)
 	if e.Kind == Message || e.Kind == Direct {
-		return o.Number("ts", e.Time).Raw("data", e.Data)
+		return AddData(o.Number("ts", e.Time), e.Data, e.Binary)
 	}
 	return o.Raw("info", e.Data)
+}
+
+// AddData adds the field "data". Bytes are given in base64, with "encoding" beside them.
+func AddData(o jsontext.Object, data []byte, binary bool) jsontext.Object {
+	if binary {
+		return o.Text("encoding", "base64").Base64("data", data)
+	}
+	return o.Raw("data", data)
 }

@@ -27,6 +27,8 @@ type Publication struct {
 	Room string
 	// Data is borrowed until the call that takes it returns.
 	Data []byte
+	// Binary says that Data is bytes, and not JSON.
+	Binary bool
 	// Key makes a retry safe in a room with history.
 	Key string
 	// Volatile is never stored, and is dropped for a member that is behind.
@@ -162,7 +164,7 @@ func (h *Hub) loopCongestion(room string) *flow.Gate {
 // publish reports whether it is going to call done, from any goroutine.
 func (h *Hub) publish(p Publication, stored bool, scope string, done func(string, error)) (pending bool, err error) {
 	now := time.Now()
-	m := bus.Message{User: p.User, Data: p.Data, Time: now.UnixMilli(), Volatile: p.Volatile}
+	m := bus.Message{User: p.User, Data: p.Data, Binary: p.Binary, Time: now.UnixMilli(), Volatile: p.Volatile}
 	if stored {
 		err = h.store(p, m, scope, now, done)
 		return err == nil, err

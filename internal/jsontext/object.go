@@ -4,6 +4,7 @@
 package jsontext
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"strconv"
 )
@@ -45,6 +46,11 @@ func (o Object) Raw(name string, value []byte) Object {
 		return o
 	}
 	return append(o.key(name), value...)
+}
+
+// Base64 adds bytes as a string, even if there are none.
+func (o Object) Base64(name string, value []byte) Object {
+	return append(base64.StdEncoding.AppendEncode(append(o.key(name), '"'), value), '"')
 }
 
 // Number adds an integer.

@@ -63,7 +63,7 @@ func DecodeRecord(p []byte) (r Record, err error) {
 
 // The kinds of record, and what their numbers, text and body hold.
 const (
-	KindMessage  = 1 // time; user; data
+	KindMessage  = 1 // time, flags; user; data
 	KindVolatile = 2 // the same
 	KindMarker   = 3 // nothing: it marks a purge, or is a checkpoint
 	KindEntry    = 4 // nothing; nothing; a table's value, or a job
@@ -78,6 +78,9 @@ const (
 	KindPresence = 21 // sender; nothing; change
 )
 
+// FlagBinary is set in the flags of a record whose data is bytes, and not JSON.
+const FlagBinary = 1
+
 // Message is what is published in a room.
 type Message struct {
 	// User is empty for the backend.
@@ -86,6 +89,8 @@ type Message struct {
 	// Time is in Unix milliseconds.
 	Time     int64
 	Volatile bool
+	// Binary says that Data is bytes, and not JSON.
+	Binary bool
 
 	// Seq is a stored message's place in its shard, and zero otherwise.
 	Seq uint64
@@ -99,6 +104,9 @@ type Message struct {
 // EncodeMessage returns a message's record, which copies its data.
 func EncodeMessage(m Message) []byte {
 	r := Record{Kind: KindMessage, Numbers: [3]uint64{uint64(m.Time)}, Text: m.User, Body: m.Data}
+	if m.Binary {
+		r.Numbers[1] |= FlagBinary
+	}
 	switch {
 	case m.Purge:
 		r.Kind = KindMarker
@@ -113,7 +121,10 @@ func decodeMessage(p []byte) (Message, error) {
 	if err == nil && (r.Kind < KindMessage || r.Kind > KindMarker) {
 		err = errDamaged
 	}
-	return Message{User: r.Text, Data: r.Body, Time: int64(r.Numbers[0]), Volatile: r.Kind == KindVolatile, Purge: r.Kind == KindMarker}, err
+	return Message{
+		User: r.Text, Data: r.Body, Binary: r.Numbers[1]&FlagBinary != 0, Time: int64(r.Numbers[0]),
+		Volatile: r.Kind == KindVolatile, Purge: r.Kind == KindMarker,
+	}, err
 }
 
 // DecodeLive reads a message from a room's subject, where a stored one has its

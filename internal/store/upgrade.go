@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 // The formats of a stream, which are in its metadata.
@@ -31,6 +33,15 @@ func formatOf(config *jetstream.StreamConfig) int {
 
 // Current reports whether all shards had today's format when last asked.
 func (s *Store) Current() bool { return s.currentShards.Load() == 1<<Shards-1 }
+
+// CheckUpgraded refuses something that a node of the first release would misread, while
+// one may be in the cluster. what is a plural, such as "binary messages". It never waits.
+func (s *Store) CheckUpgraded(what string) error {
+	if s.Current() || s.config.History.Size == 0 && s.link.AllNodesCurrent(nil) {
+		return nil
+	}
+	return event.Unavailable.Errorf("%s are refused while a node of the first release may be in the cluster; upgrade every node", what)
+}
 
 func (s *Store) noteFormat(shard int, current bool) error {
 	if !current {

@@ -25,3 +25,12 @@ func NeedProgram(t testing.TB, name string) string {
 	}
 	return path
 }
+
+// Long skips a test that takes long, unless the variable CI or ROOMCAST_LONG_TESTS
+// is set. That keeps the plain test command quick.
+func Long(t testing.TB) {
+	t.Helper()
+	if os.Getenv("CI") == "" && os.Getenv("ROOMCAST_LONG_TESTS") == "" {
+		t.Skip("this test takes long; set ROOMCAST_LONG_TESTS=1 to run it")
+	}
+}
