@@ -5,14 +5,17 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/config"
 	"github.com/roomcast/roomcast/internal/control"
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/hub"
 	"github.com/roomcast/roomcast/internal/store"
@@ -31,7 +34,10 @@ const (
 
 // node is a running gateway's parts.
 type node struct {
+	// Settings are those of the start. What a reload can change is read from current.
 	*config.Settings
+	current atomic.Pointer[config.Settings]
+
 	version string
 	log     *slog.Logger
 	metrics *prometheus.Registry
@@ -47,6 +53,9 @@ type node struct {
 	adminFailed                 chan error
 	stops                       []func() // run last to first
 }
+
+// Rules returns the rules in force. Any goroutine may call it, and a reload changes its result.
+func (n *node) Rules() access.Rules { return n.current.Load().Rules }
 
 func (n *node) onStop(stop func()) { n.stops = append(n.stops, stop) }
 
@@ -124,11 +133,12 @@ func (n *node) startHub() error {
 		Buckets: []float64{.00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5},
 	})
 	opts := hub.Options{
-		Bus: n.bus, Server: n.server, Policy: n.Rules.Policy, Rules: n.Rules.HistoryDigest(), KeepSets: n.webhooks != nil && n.webhooks.NeedsPresence(),
+		Bus: n.bus, Server: n.server, Rules: n.Rules().HistoryDigest(), KeepSets: n.webhooks != nil && n.webhooks.NeedsPresence(),
 		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Logger: n.log,
-		LongestTTL: n.Rules.LongestTTL(),
+		LongestTTL: n.Rules().LongestTTL(),
+		Policy:     func(room string) event.Policy { return n.Rules().Policy(room) },
 		Retention: func(room string) (limits store.Limits) {
-			limits.Size, limits.TTL = n.Rules.Retention(room)
+			limits.Size, limits.TTL = n.Rules().Retention(room)
 			return limits
 		},
 		Stored: func(stored hub.Receipt, done func(error)) {

@@ -18,6 +18,7 @@ import (
 // Run serves until ctx ends or a part fails, and then drains and stops.
 func Run(ctx context.Context, settings *config.Settings, version string, log *slog.Logger, metrics *prometheus.Registry) error {
 	n := &node{Settings: settings, version: version, log: log, metrics: metrics}
+	n.current.Store(settings)
 	defer n.stop()
 	if err := n.start(ctx); err != nil {
 		if ctx.Err() != nil {

@@ -14,7 +14,7 @@ var errUnsafeRetry = event.Unavailable.Errorf("this message would not be stored,
 
 // authorize calls done on the loop, before it returns unless the backend has to be asked.
 func (s *Session) authorize(action access.Action, room string, done func(error)) {
-	switch user := s.client.User(); s.server.Rules.Decide(user, s.grants, action, room) {
+	switch user := s.client.User(); s.server.Rules().Decide(user, s.grants, action, room) {
 	case access.Allow:
 		done(nil)
 	case access.AskBackend:
@@ -93,7 +93,7 @@ func (c *Call) Publish(p hub.Publication, retry bool, encode Encode[string]) {
 	if !c.signedIn() {
 		return
 	}
-	switch user := s.client.User(); sv.Rules.Decide(user, s.grants, access.Write, p.Room) {
+	switch user := s.client.User(); sv.Rules().Decide(user, s.grants, access.Write, p.Room) {
 	case access.Allow:
 		c.submit(p, retry, encode)
 	case access.AskBackend:

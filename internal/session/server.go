@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,8 +23,9 @@ import (
 
 // Options configures [NewServer].
 type Options struct {
-	Hub     *hub.Hub
-	Tokens  *auth.Verifier
+	Hub    *hub.Hub
+	Tokens *auth.Verifier
+	// Rules and Origins hold until [Server.SetAccess] is called.
 	Rules   access.Rules
 	Origins access.Origins
 	Proxies access.Proxies
@@ -56,6 +58,8 @@ type Server struct {
 	Options
 	metrics
 
+	access atomic.Pointer[accessSettings]
+
 	connections access.Quota[struct{}]
 	users       access.Quota[string]
 	sites       access.Quota[netip.Prefix]
@@ -69,12 +73,13 @@ func NewServer(opts Options) *Server {
 	sv := &Server{Options: opts, metrics: newMetrics(opts.Metrics), complain: rate.Sometimes{Interval: 10 * time.Second}}
 	sv.connections.Limit, sv.users.Limit, sv.sites.Limit = opts.MaxConnections, opts.MaxPerUser, opts.MaxPerAddress
 	sv.verifying.MaxWait = maxVerifyWait
+	sv.SetAccess(opts.Rules, opts.Origins)
 	return sv
 }
 
 // CheckOrigin logs a refusal, because a browser does not show its reason.
 func (sv *Server) CheckOrigin(origin, host string) bool {
-	allowed := sv.Origins.Check(origin, host)
+	allowed := sv.Origins().Check(origin, host)
 	if !allowed {
 		sv.complain.Do(func() {
 			sv.Logger.Warn("refused a page that is not in --allowed-origins", "origin", fmt.Sprintf("%.200s", origin))

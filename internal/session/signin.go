@@ -52,7 +52,7 @@ func (c *Call) SignIn(given Credentials, encode Encode[Welcome]) {
 			return
 		}
 		c.identify(auth.Token{User: given.User, Info: info, IssuedAt: time.Now()}, encode)
-	case !sv.Rules.Open && !sv.Rules.UsesAudience(access.Anyone):
+	case !sv.Rules().Open && !sv.Rules().UsesAudience(access.Anyone):
 		c.Fail(unauthorized(Unauthorized, `send a "token": no room here is open to anyone`))
 	case s.client != nil && names.IsAnonymous(s.client.User()):
 		c.identify(auth.Token{User: s.client.User()}, encode)
@@ -148,7 +148,7 @@ func (s *Session) connect(who event.Identity) (err error) {
 // reviewRooms takes the client out of the rooms that it may no longer read. One
 // that the backend had allowed is kept while the backend is down.
 func (s *Session) reviewRooms(former *auth.Grants, done func()) {
-	rules, user, undecided := s.server.Rules, s.client.User(), 1
+	rules, user, undecided := s.server.Rules(), s.client.User(), 1
 	decided := func() {
 		if undecided--; undecided == 0 {
 			done()
