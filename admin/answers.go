@@ -47,11 +47,11 @@ func send(w http.ResponseWriter, status int, contentType string, body []byte) {
 }
 
 func describeBody(w http.ResponseWriter, contentType string, length int64) {
-	header := w.Header()
-	header.Set("Content-Type", contentType)
-	header.Set("Content-Length", strconv.FormatInt(length, 10))
-	header.Set("Cache-Control", "no-store")
-	header.Set("X-Content-Type-Options", "nosniff")
+	// One allocation, where Set would make four.
+	header, values := w.Header(), []string{contentType, strconv.FormatInt(length, 10), "no-store", "nosniff"}
+	for i, name := range [...]string{"Content-Type", "Content-Length", "Cache-Control", "X-Content-Type-Options"} {
+		header[name] = values[i : i+1 : i+1]
+	}
 }
 
 // missingNodes is embedded in every answer that involved other nodes.

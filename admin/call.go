@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -23,6 +24,8 @@ import (
 type call struct {
 	w http.ResponseWriter
 	r *http.Request
+	// key is the position of the caller's admin key, which stands for it in the log.
+	key int
 
 	// These are the path's parameters, decoded and checked. Those that the route lacks are empty.
 	room, user, id, node string
@@ -66,8 +69,6 @@ func (c *call) setParameter(key, value string) error {
 		c.id = value
 	case "name":
 		c.node = value
-	default:
-		return nil // the wildcard by which chi mounts the prefix
 	}
 	if value == "" || len(value) > names.MaxSize {
 		return errors.New("it is empty or too long")
@@ -160,11 +161,21 @@ func (c *call) copyBody(to io.Writer, limit int64) error {
 	return err
 }
 
+// bodyBuffers can be used again at once, because an object copies its values.
+var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+const maxPooledBody = 64 << 10
+
 // body takes JSON whatever the Content-Type says, and after the byte order mark
 // that some editors and shells put first. No body is an empty object.
 func (c *call) body(limit int, fields ...string) *object {
-	var text bytes.Buffer
-	if err := c.copyBody(&text, int64(limit)); err != nil {
+	text := bodyBuffers.Get().(*bytes.Buffer)
+	defer func() {
+		if text.Reset(); text.Cap() <= maxPooledBody {
+			bodyBuffers.Put(text)
+		}
+	}()
+	if err := c.copyBody(text, int64(limit)); err != nil {
 		return &object{err: err}
 	}
 	return parseBody(bytes.TrimPrefix(text.Bytes(), []byte("\uFEFF")), fields)

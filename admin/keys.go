@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
@@ -30,22 +29,25 @@ func (ring keyring) position(key string) (position int) {
 	return position
 }
 
-// keyPosition is the context's key for the position of the caller's admin key,
-// which stands for it in the log.
-type keyPosition struct{}
+// checkKey returns the position of the caller's admin key. If that is zero, it has refused the call.
+func (a *api) checkKey(w http.ResponseWriter, r *http.Request) int {
+	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	key = strings.TrimSpace(key)
+	cause := "the admin key is wrong"
+	if !strings.EqualFold(scheme, "Bearer") || key == "" {
+		cause = `the admin key is missing: send the header "Authorization: Bearer KEY"`
+	} else if position := a.keys.position(key); position > 0 {
+		return position
+	}
+	w.Header().Set("WWW-Authenticate", `Bearer realm="roomcast"`)
+	a.refuse(w, problemOf(rooms.Unauthorized.Errorf("%s", cause)))
+	return 0
+}
 
 func (a *api) requireKey(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		key = strings.TrimSpace(key)
-		cause := "the admin key is wrong"
-		if !strings.EqualFold(scheme, "Bearer") || key == "" {
-			cause = `the admin key is missing: send the header "Authorization: Bearer KEY"`
-		} else if position := a.keys.position(key); position > 0 {
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), keyPosition{}, position)))
-			return
+		if a.checkKey(w, r) > 0 {
+			next.ServeHTTP(w, r)
 		}
-		w.Header().Set("WWW-Authenticate", `Bearer realm="roomcast"`)
-		a.refuse(w, problemOf(rooms.Unauthorized.Errorf("%s", cause)))
 	})
 }

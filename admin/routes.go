@@ -67,19 +67,31 @@ var routes = []route{
 	{method: http.MethodPost, pattern: "/restore", serve: (*api).restore, timeout: spoolTimeout},
 }
 
+// addRoutes uses no sub-router and no middleware, since each would copy every request.
 func (a *api) addRoutes(router chi.Router) {
-	router.Use(a.requireKey)
 	for _, rt := range routes {
-		router.MethodFunc(rt.method, rt.pattern, func(w http.ResponseWriter, r *http.Request) { a.handle(rt, w, r) })
+		router.MethodFunc(rt.method, prefix+rt.pattern, func(w http.ResponseWriter, r *http.Request) { a.handle(rt, w, r) })
 	}
-	unrouted := func(w http.ResponseWriter, r *http.Request) { a.refuseUnrouted(router, w, r) }
-	router.NotFound(unrouted)
-	router.MethodNotAllowed(unrouted)
+	unrouted := func(otherwise http.HandlerFunc) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if path := encodedPath(r); path != prefix && !strings.HasPrefix(path, prefix+"/") {
+				otherwise(w, r)
+			} else if a.checkKey(w, r) > 0 {
+				a.refuseUnrouted(router, w, r)
+			}
+		}
+	}
+	router.NotFound(unrouted(cmp.Or(a.Dashboard, http.NotFoundHandler()).ServeHTTP))
+	router.MethodNotAllowed(unrouted(func(w http.ResponseWriter, r *http.Request) { a.refuseUnrouted(router, w, r) }))
 }
 
 func (a *api) handle(rt route, w http.ResponseWriter, r *http.Request) {
 	began := time.Now()
-	c := &call{w: w, r: r, timeout: cmp.Or(rt.timeout, callTimeout)}
+	key := a.checkKey(w, r)
+	if key == 0 {
+		return
+	}
+	c := &call{w: w, r: r, key: key, timeout: cmp.Or(rt.timeout, callTimeout)}
 	defer c.end()
 	var answer any
 	err := c.parse(rt.query)
@@ -100,24 +112,27 @@ func (a *api) handle(rt route, w http.ResponseWriter, r *http.Request) {
 // log records every call that may have changed something. It holds no header
 // and no body, and so neither a key nor a message.
 func (a *api) log(c *call, began time.Time, outcome ...slog.Attr) {
-	if c.r.Method == http.MethodGet {
+	if c.r.Method == http.MethodGet || !a.Logger.Enabled(context.Background(), slog.LevelInfo) {
 		return
 	}
 	path := encodedPath(c.r)
 	if c.query.Has("revoke") {
 		path += "?revoke=" + c.query.Get("revoke")
 	}
-	a.Logger.LogAttrs(context.Background(), slog.LevelInfo, "admin call", append([]slog.Attr{
-		slog.String("method", c.r.Method), slog.String("path", path), slog.String("from", c.r.RemoteAddr),
-		slog.Any("key_number", c.r.Context().Value(keyPosition{})), slog.Duration("took", time.Since(began)),
-	}, outcome...)...)
+	// The logger's own methods would walk the stack for a source line that is never shown.
+	now := time.Now()
+	line := slog.NewRecord(now, slog.LevelInfo, "admin call", 0)
+	line.AddAttrs(slog.String("method", c.r.Method), slog.String("path", path), slog.String("from", c.r.RemoteAddr),
+		slog.Int("key_number", c.key), slog.Duration("took", now.Sub(began)))
+	line.AddAttrs(outcome...)
+	_ = a.Logger.Handler().Handle(context.Background(), line)
 }
 
 func (a *api) refuseUnrouted(router chi.Router, w http.ResponseWriter, r *http.Request) {
 	path := encodedPath(r)
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
-		if router.Match(chi.NewRouteContext(), method, strings.TrimPrefix(path, prefix)) {
+		if router.Match(chi.NewRouteContext(), method, path) {
 			allowed = append(allowed, method)
 		}
 	}

@@ -80,7 +80,7 @@ func NewServer(opts Options) *http.Server {
 func (a *api) router() *chi.Mux {
 	router := chi.NewRouter()
 	router.Use(routeByEncodedPath)
-	router.Route(prefix, a.addRoutes)
+	a.addRoutes(router)
 	router.Route("/debug/pprof", a.addProfiles)
 
 	health := Health(a.Hub, a.Bus)
@@ -92,9 +92,6 @@ func (a *api) router() *chi.Mux {
 	} {
 		router.Method(http.MethodGet, path, handler)
 		router.Method(http.MethodHead, path, handler)
-	}
-	if a.Dashboard != nil {
-		router.NotFound(a.Dashboard.ServeHTTP)
 	}
 	return router
 }
