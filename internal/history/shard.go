@@ -54,6 +54,8 @@ type shard struct {
 	waiting    []waiter
 	rooms      map[string]*Room
 	recent     recentCache
+	// No room's cursor is older than this, in either respect.
+	oldestCursor givenCursor
 }
 
 // waiter waits until a shard is verified and has applied a sequence number.
