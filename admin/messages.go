@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/internal/history"
 	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/rooms"
@@ -18,12 +19,13 @@ const (
 )
 
 var (
-	messageFields = []string{"data", "key", "volatile", "user"}
+	messageFields = []string{"data", "encoding", "key", "volatile", "user"}
 	batchedFields = append([]string{"room"}, messageFields...)
 )
 
 func publicationOf(o *object, room string) rooms.Publication {
-	return rooms.Publication{Room: room, Data: o.data("data"), Key: o.text("key"), Volatile: o.flag("volatile"), User: o.text("user")}
+	data, binary := o.payload()
+	return rooms.Publication{Room: room, Data: data, Binary: binary, Key: o.text("key"), Volatile: o.flag("volatile"), User: o.text("user")}
 }
 
 // receipt is empty for a message that was sent without being stored.
@@ -34,7 +36,7 @@ type receipt struct {
 }
 
 func (a *api) publish(c *call) (any, error) {
-	body := c.body(a.MaxData+envelopeBytes, messageFields...)
+	body := c.body(a.messageBytes(), messageFields...)
 	publication := publicationOf(body, c.room)
 	if body.err != nil {
 		return nil, body.err
@@ -46,7 +48,7 @@ func (a *api) publish(c *call) (any, error) {
 // publishBatch publishes nothing if the batch is malformed. If a well-formed message is
 // refused, because of its room's name or its size, the others are still published.
 func (a *api) publishBatch(c *call) (any, error) {
-	batch, err := parseBatch(c.body(max(maxBatchBytes, a.MaxData+envelopeBytes), "messages"))
+	batch, err := parseBatch(c.body(max(maxBatchBytes, a.messageBytes()), "messages"))
 	if err != nil {
 		return nil, err
 	}
@@ -79,12 +81,12 @@ func parseBatch(body *object) ([]rooms.Publication, error) {
 }
 
 func (a *api) sendDirect(c *call) (any, error) {
-	body := c.body(a.MaxData+envelopeBytes, "data")
-	data := body.data("data")
+	body := c.body(a.messageBytes(), "data", "encoding")
+	data, binary := body.payload()
 	if body.err != nil {
 		return nil, body.err
 	}
-	return outcomeOf(a.Hub.SendDirect(c.workContext(), c.user, data))
+	return outcomeOf((*control.Control)(a.Hub).SendDirectData(c.workContext(), c.user, data, binary))
 }
 
 func (a *api) purge(c *call) (any, error) {

@@ -33,18 +33,25 @@ type directOrder struct {
 	User string
 	Data []byte
 	Time int64
+	// Binary is not sent while a node of the first release is in the cluster.
+	Binary bool `json:",omitempty"`
 }
 
 // SendDirect gives a direct event to all of a user's connections. It is not stored.
 func (c *Control) SendDirect(ctx context.Context, user string, data []byte) (Outcome, error) {
-	if err := cmp.Or(event.AsBadRequest(names.CheckUser(user)), c.hub.CheckData(data)); err != nil {
+	return c.SendDirectData(ctx, user, data, false)
+}
+
+// SendDirectData is SendDirect for data that may be binary.
+func (c *Control) SendDirectData(ctx context.Context, user string, data []byte, binary bool) (Outcome, error) {
+	if err := cmp.Or(event.AsBadRequest(names.CheckUser(user)), c.hub.CheckData(data, binary)); err != nil {
 		return Outcome{}, err
 	}
-	return outcomeOf(c.calls.direct.Ask(ctx, directOrder{user, data, time.Now().UnixMilli()})), nil
+	return outcomeOf(c.calls.direct.Ask(ctx, directOrder{user, data, time.Now().UnixMilli(), binary})), nil
 }
 
 func (c *Control) directHere(ctx context.Context, order directOrder) (int, error) {
-	e := &event.Event{Kind: event.Direct, Data: order.Data, Time: order.Time}
+	e := &event.Event{Kind: event.Direct, Data: order.Data, Binary: order.Binary, Time: order.Time}
 	return c.hub.Visit(ctx, c.hub.ClientsOf(order.User), func(client *hub.Client) bool {
 		client.AfterDeliveries(func() { client.Tell(e) })
 		return true

@@ -12,6 +12,7 @@ import (
 	"github.com/roomcast/roomcast/internal/fanout"
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/names"
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -59,16 +60,18 @@ func (h *Hub) Check(p Publication) error {
 	if len(p.Key) > maxKey {
 		return event.BadRequest.Errorf("a key has at most %d bytes, not %d", maxKey, len(p.Key))
 	}
-	return h.CheckData(p.Data)
+	return h.CheckData(p.Data, p.Binary)
 }
 
-// CheckData says what is wrong with the size of a message's data.
-func (h *Hub) CheckData(data []byte) error {
+// CheckData says why a message cannot have some data. Binary data may be empty.
+func (h *Hub) CheckData(data []byte, binary bool) error {
 	switch {
-	case len(data) == 0:
+	case len(data) == 0 && !binary:
 		return event.BadRequest.Errorf(`"data" is missing`)
 	case len(data) > h.opts.MaxData:
 		return event.TooLarge.Errorf(`"data" may have at most %d bytes, not %d`, h.opts.MaxData, len(data))
+	case binary:
+		return store.Of(h.bus).CheckUpgraded("binary messages")
 	}
 	return nil
 }

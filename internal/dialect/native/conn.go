@@ -40,7 +40,8 @@ func (c *conn) handle(call *session.Call, r *request) {
 	switch op := r.op; {
 	case r.err != nil:
 	case op == opPublish:
-		p := hub.Publication{Room: r.text(fieldRoom), Data: r.fields[fieldData], Key: r.text(fieldKey), Volatile: r.flag(fieldVolatile)}
+		p := hub.Publication{Room: r.text(fieldRoom), Key: r.text(fieldKey), Volatile: r.flag(fieldVolatile)}
+		p.Data, p.Binary = r.data()
 		if retry := r.flag(fieldRetry); r.err == nil {
 			call.Publish(p, retry, encodePublished)
 		}

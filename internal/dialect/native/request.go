@@ -58,12 +58,18 @@ const (
 	fieldBefore
 	fieldAfter
 	fieldLimit
+	fieldEncoding
+	fieldBinary
+	fieldRooms
+	fieldUnread
+	fieldStatus
 	fieldCount
 )
 
 var fieldNames = [fieldCount]string{
 	"op", "id", "room", "data", "user", "token", "info", "key", "volatile", "retry",
 	"since", "last", "presence", "before", "after", "limit",
+	"encoding", "binary", "rooms", "unread", "status",
 }
 
 func (r *request) parse(text []byte) {
