@@ -29,6 +29,18 @@ func (ring keyring) position(key string) (position int) {
 	return position
 }
 
+// handler is the admin port's. The gateway finds SetKeys on it by an interface, since
+// replacing keys is no part of this package's public API.
+type handler struct {
+	http.Handler
+	api *api
+}
+
+// SetKeys replaces [Options.Keys] for later calls. Any goroutine may call it.
+func (h handler) SetKeys(keys []string) { h.api.setKeys(keys) }
+
+func (a *api) setKeys(keys []string) { a.keys.Store(new(newKeyring(keys))) }
+
 // checkKey returns the position of the caller's admin key. If that is zero, it has refused the call.
 func (a *api) checkKey(w http.ResponseWriter, r *http.Request) int {
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -36,7 +48,7 @@ func (a *api) checkKey(w http.ResponseWriter, r *http.Request) int {
 	cause := "the admin key is wrong"
 	if !strings.EqualFold(scheme, "Bearer") || key == "" {
 		cause = `the admin key is missing: send the header "Authorization: Bearer KEY"`
-	} else if position := a.keys.position(key); position > 0 {
+	} else if position := a.keys.Load().position(key); position > 0 {
 		return position
 	}
 	w.Header().Set("WWW-Authenticate", `Bearer realm="roomcast"`)

@@ -20,7 +20,9 @@ import (
 // hublessRouter panics if a request gets as far as a route's work.
 func hublessRouter(keys ...string) *chi.Mux {
 	answers := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "answers"}, []string{"code"})
-	return (&api{keys: newKeyring(keys), answers: answers}).router()
+	a := &api{answers: answers}
+	a.setKeys(keys)
+	return a.router()
 }
 
 func walk(t *testing.T, router chi.Routes, visit func(method, pattern string)) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -54,7 +55,7 @@ type Options struct {
 // api is what all calls share.
 type api struct {
 	Options
-	keys    keyring
+	keys    atomic.Pointer[keyring]
 	answers *prometheus.CounterVec
 	// spooling is held by the one backup or restore that may use the disk.
 	spooling chan struct{}
@@ -65,9 +66,10 @@ type api struct {
 func NewServer(opts Options) *http.Server {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.Metrics = cmp.Or(opts.Metrics, prometheus.NewRegistry())
-	a := &api{Options: opts, keys: newKeyring(opts.Keys), answers: registerMetrics(opts), spooling: make(chan struct{}, 1)}
+	a := &api{Options: opts, answers: registerMetrics(opts), spooling: make(chan struct{}, 1)}
+	a.setKeys(opts.Keys)
 	return &http.Server{
-		Handler:           a.router(),
+		Handler:           handler{a.router(), a},
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
@@ -84,14 +86,14 @@ func (a *api) router() *chi.Mux {
 	router.Route("/debug/pprof", a.addProfiles)
 
 	health := Health(a.Hub, a.Bus)
-	for path, handler := range map[string]http.Handler{
+	for path, page := range map[string]http.Handler{
 		"/healthz":      health,
 		"/readyz":       health,
 		"/metrics":      promhttp.HandlerFor(a.Metrics, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}),
 		"/openapi.json": openAPI(a.Version),
 	} {
-		router.Method(http.MethodGet, path, handler)
-		router.Method(http.MethodHead, path, handler)
+		router.Method(http.MethodGet, path, page)
+		router.Method(http.MethodHead, path, page)
 	}
 	return router
 }

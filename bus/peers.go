@@ -199,7 +199,7 @@ func (b *Bus) takeBeat(from NodeID, r store.Record) {
 	t.mu.Lock()
 	p := t.nodes[from]
 	if p == nil {
-		p = &peer{name: r.Text, release: r.Numbers[2], rules: rules}
+		p = &peer{name: r.Text, release: r.Numbers[2]}
 		t.nodes[from] = p
 		b.log.Info("a node is on the bus", "node", p.name)
 		if p.name == b.opts.NodeName {
@@ -208,7 +208,7 @@ func (b *Bus) takeBeat(from NodeID, r store.Record) {
 		}
 	}
 	missed := number != p.beat+1 || p.unsynced
-	p.server, p.beat, p.heardAt, p.unsynced = server, number, time.Now(), false
+	p.server, p.rules, p.beat, p.heardAt, p.unsynced = server, rules, number, time.Now(), false
 	t.mu.Unlock()
 	b.reviewWildcard()
 	switch r.Kind {

@@ -3,6 +3,9 @@ package bus
 import (
 	"slices"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/bushooks"
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -51,9 +54,20 @@ func (b *Bus) recordUpgrade() error {
 	return b.dir.raiseFormat()
 }
 
+func init() {
+	bushooks.AnnounceRules = func(bus any, done func()) {
+		b := bus.(*Bus)
+		b.sendBeat(store.KindBeat)
+		b.tasks.Put(func() {
+			b.reviewWildcard()
+			b.Sync(func([]string, error) { done() })
+		})
+	}
+}
+
 func (b *Bus) rules() string {
 	if f := b.store.Following(); f != nil {
-		return f.Rules
+		return f.Rules()
 	}
 	return ""
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 
@@ -22,12 +24,22 @@ type commands struct {
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
-func main() {
-	sources := new(config.Sources)
-	parser := kong.Must(new(commands), append(config.Readers(), kong.Name("gateway"), kong.Resolvers(sources),
+// hangups gets SIGHUP. One that comes during a reload waits there, and leads to another.
+var hangups = make(chan os.Signal, 1)
+
+func newParser(into *commands, sources *config.Sources) *kong.Kong {
+	return kong.Must(into, append(config.Readers(), kong.Name("gateway"), kong.Resolvers(sources),
 		kong.Description("Roomcast, a WebSocket chat and push gateway. To try it: gateway serve --dev"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 120}))...)
+}
+
+func main() {
 	args := os.Args[1:]
+	if len(args) > 0 && args[0] == "serve" {
+		signal.Notify(hangups, syscall.SIGHUP) // before all else, since until now it ends the process
+	}
+	sources := new(config.Sources)
+	parser := newParser(new(commands), sources)
 	switch {
 	case len(args) == 0:
 		args = []string{"--help"}

@@ -17,7 +17,7 @@ import (
 type serveCommand struct{ config.Settings }
 
 func (*serveCommand) Help() string {
-	return `Every flag is also a variable (--admin-key is GATEWAY_ADMIN_KEY) and a key in the TOML file (admin-key). A flag beats a variable, which beats the file.
+	return `Every flag is also a variable (--admin-key is GATEWAY_ADMIN_KEY) and a key in the TOML file (admin-key). A flag beats a variable, which beats the file. SIGHUP reads the files again.
 
 Examples:
 
@@ -32,18 +32,27 @@ func (c *serveCommand) Run(sources *config.Sources) error {
 	}
 	output := logging.NewWriter(os.Stderr)
 	defer output.Close()
-	log, metrics := c.logger(output), prometheus.NewRegistry()
+	reloading := node.Reloading{Signals: hangups, Parse: parseAgain, LogLevel: new(slog.LevelVar)}
+	reloading.LogLevel.Set(c.LogLevel)
+	log, metrics := c.logger(output, reloading.LogLevel), prometheus.NewRegistry()
 	metrics.MustRegister(prometheus.NewCounterFunc(
 		prometheus.CounterOpts{Name: "roomcast_log_lines_dropped_total", Help: "Log lines that were dropped because the log's reader was too slow."},
 		func() float64 { return float64(output.Dropped()) }))
 	for _, warning := range c.Warnings {
 		log.Warn(warning)
 	}
-	return node.Run(untilSignal(), &c.Settings, version(), log, metrics)
+	return node.Run(untilSignal(), &c.Settings, reloading, version(), log, metrics)
 }
 
-func (c *serveCommand) logger(output *logging.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
+// parseAgain is a config.Parse.
+func parseAgain() (*config.Settings, *config.Sources, error) {
+	parsed, sources := new(commands), new(config.Sources)
+	_, err := newParser(parsed, sources).Parse(os.Args[1:])
+	return &parsed.Serve.Settings, sources, err
+}
+
+func (c *serveCommand) logger(output *logging.Writer, level slog.Leveler) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
 	if c.LogFormat == "json" {
 		return slog.New(slog.NewJSONHandler(output, options))
 	}

@@ -32,9 +32,8 @@ var errProviderDown = errors.New("the identity provider's keys cannot be fetched
 // on the caller's goroutine, which may be a loop, and does not tell a provider
 // that is down from a key that is unknown.
 type provider struct {
-	url      string
-	keys     atomic.Pointer[[]signingKey] // the last set that was fetched whole
-	requests *flow.Queue[func(error)]     // at most one for each connection
+	keys     atomic.Pointer[fetchedKeys]
+	requests *flow.Queue[func(error)] // at most one for each connection
 	stop     func()
 	log      *slog.Logger
 
@@ -43,11 +42,25 @@ type provider struct {
 	faults  []string
 }
 
+// fetchedKeys is the last set that was fetched whole from a URL. Nothing is fetched from an empty one.
+type fetchedKeys struct {
+	url  string
+	keys []signingKey
+}
+
+// setURL drops the keys of another URL, and has the new one's fetched.
+func (p *provider) setURL(url string) {
+	if p.keys.Load().url != url {
+		p.keys.Store(&fetchedKeys{url: url})
+		p.requests.Put(func(error) {})
+	}
+}
+
 func startProvider(url string, log *slog.Logger) *provider {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
-	p := &provider{url: url, log: log, requests: flow.NewQueue[func(error)](), stop: func() { cancel(); <-stopped }}
-	p.keys.Store(new([]signingKey))
+	p := &provider{log: log, requests: flow.NewQueue[func(error)](), stop: func() { cancel(); <-stopped }}
+	p.keys.Store(&fetchedKeys{url: url})
 	go func() {
 		defer close(stopped)
 		p.run(ctx)
@@ -85,7 +98,11 @@ func forClients(cause error) error {
 }
 
 func (p *provider) refresh(ctx context.Context) error {
-	text, err := p.fetch(ctx)
+	former := p.keys.Load()
+	if former.url == "" {
+		return nil
+	}
+	text, err := fetchKeySet(ctx, former.url)
 	if err != nil {
 		return err
 	}
@@ -94,16 +111,16 @@ func (p *provider) refresh(ctx context.Context) error {
 		p.log.Warn("some of the identity provider's keys cannot be used", "count", len(faults), "causes", fmt.Sprintf("%.2000s", strings.Join(faults, "; ")))
 	}
 	if p.faults = faults; err == nil {
-		p.keys.Store(&keys)
+		p.keys.CompareAndSwap(former, &fetchedKeys{former.url, keys}) // unless the URL has changed meanwhile
 	}
 	return err
 }
 
-// fetch reads one byte more than a key set may have, so that a larger one is noticed.
-func (p *provider) fetch(ctx context.Context) ([]byte, error) {
+// fetchKeySet reads one byte more than a key set may have, so that a larger one is noticed.
+func fetchKeySet(ctx context.Context, url string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +137,7 @@ func (p *provider) fetch(ctx context.Context) ([]byte, error) {
 }
 
 func (p *provider) find(id, algorithm string) (found []jwt.VerificationKey) {
-	for _, key := range *p.keys.Load() {
+	for _, key := range p.keys.Load().keys {
 		if key.matches(id, algorithm) {
 			found = append(found, key.public)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -25,9 +26,11 @@ var (
 
 // Options says which tokens are good. Any mix of the three kinds of key may be set.
 type Options struct {
-	Secret     string
-	PublicKeys []crypto.PublicKey
-	JWKSURL    string
+	Secret string
+	// ExtraSecrets are as good as Secret for verifying, and sign nothing.
+	ExtraSecrets []string
+	PublicKeys   []crypto.PublicKey
+	JWKSURL      string
 	// Issuer and Audience are required of tokens unless they are empty, or the audience is "*".
 	Issuer, Audience string
 	Logger           *slog.Logger
@@ -35,9 +38,24 @@ type Options struct {
 
 func (o Options) checksAudience() bool { return o.Audience != "" && o.Audience != "*" }
 
-// Verifier checks tokens. Any goroutine may call its methods.
+// CheckSecret says why a secret cannot be used for tokens. The error does not quote the secret.
+func CheckSecret(secret string) error {
+	if len(secret) < MinSecret {
+		return fmt.Errorf("the secret has %d bytes and needs at least %d; make one with: openssl rand -hex 32", len(secret), MinSecret)
+	}
+	return nil
+}
+
+// Verifier checks tokens. Any goroutine may call its methods, but Replace and Close only one at a time.
 type Verifier struct {
+	current  atomic.Pointer[checker]
+	provider *provider // nil until there has been a JWKSURL
+}
+
+// checker verifies tokens by one set of options.
+type checker struct {
 	opts      Options
+	secrets   jwt.VerificationKeySet
 	parser    *jwt.Parser
 	validator *jwt.Validator
 	provider  *provider // nil without a JWKSURL
@@ -45,15 +63,32 @@ type Verifier struct {
 
 // NewVerifier returns a verifier, which must be closed.
 func NewVerifier(opts Options) *Verifier {
+	v := new(Verifier)
+	v.Replace(opts)
+	return v
+}
+
+// Replace has later tokens checked by other options. A provider's keys are kept if its URL is the same.
+func (v *Verifier) Replace(opts Options) {
 	checks := []jwt.ParserOption{jwt.WithLeeway(leeway), jwt.WithIssuedAt(), jwt.WithIssuer(opts.Issuer)}
 	if opts.checksAudience() {
 		checks = append(checks, jwt.WithAudience(opts.Audience))
 	}
-	v := &Verifier{opts: opts, parser: jwt.NewParser(jwt.WithoutClaimsValidation()), validator: jwt.NewValidator(checks...)}
-	if opts.JWKSURL != "" {
+	c := &checker{opts: opts, parser: jwt.NewParser(jwt.WithoutClaimsValidation()), validator: jwt.NewValidator(checks...)}
+	for _, secret := range append([]string{opts.Secret}, opts.ExtraSecrets...) {
+		if secret != "" {
+			c.secrets.Keys = append(c.secrets.Keys, []byte(secret))
+		}
+	}
+	if v.provider != nil {
+		v.provider.setURL(opts.JWKSURL)
+	} else if opts.JWKSURL != "" {
 		v.provider = startProvider(opts.JWKSURL, opts.Logger)
 	}
-	return v
+	if opts.JWKSURL != "" {
+		c.provider = v.provider
+	}
+	v.current.Store(c)
 }
 
 // Close stops fetching keys.
@@ -69,7 +104,9 @@ func (v *Verifier) Close() {
 func (v *Verifier) Refresh(done func(error)) { v.provider.requests.Put(done) }
 
 // Verify never waits for the network. Its errors are fit to show to the client.
-func (v *Verifier) Verify(text string) (Token, error) {
+func (v *Verifier) Verify(text string) (Token, error) { return v.current.Load().verify(text) }
+
+func (v *checker) verify(text string) (Token, error) {
 	text = strings.TrimSpace(text)
 	if scheme, rest, found := strings.Cut(text, " "); found && strings.EqualFold(scheme, "Bearer") {
 		text = strings.TrimSpace(rest)
@@ -101,7 +138,7 @@ func (v *Verifier) Verify(text string) (Token, error) {
 
 // checkClaims checks expiry last, so that a client is not told to fetch a new token when that
 // one would be refused too.
-func (v *Verifier) checkClaims(c *claims) error {
+func (v *checker) checkClaims(c *claims) error {
 	timeless := c.RegisteredClaims
 	timeless.ExpiresAt = nil
 	switch err := v.validator.Validate(timeless); {
@@ -128,9 +165,9 @@ func isAsymmetric(t *jwt.Token) bool {
 }
 
 // keysFor never offers a public key as an HMAC secret, which anybody could sign with.
-func (v *Verifier) keysFor(t *jwt.Token) (any, error) {
-	if _, symmetric := t.Method.(*jwt.SigningMethodHMAC); symmetric && v.opts.Secret != "" {
-		return []byte(v.opts.Secret), nil
+func (v *checker) keysFor(t *jwt.Token) (any, error) {
+	if _, symmetric := t.Method.(*jwt.SigningMethodHMAC); symmetric && len(v.secrets.Keys) > 0 {
+		return v.secrets, nil
 	}
 	if !isAsymmetric(t) || len(v.opts.PublicKeys) == 0 && v.provider == nil {
 		return nil, fmt.Errorf("this gateway has no key for %s", t.Method.Alg())

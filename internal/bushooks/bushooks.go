@@ -7,3 +7,7 @@ package bushooks
 // all are on one NATS server. Package bus sets it. bus must be a *bus.Bus, which cannot be named
 // here without an import cycle.
 var AwaitSubscriptions func(bus any, done func(error))
+
+// AnnounceRules tells the other nodes of the follower's new rules at once, and calls done on the
+// bus's receiver after a Bus.Sync, whatever its outcome. Package bus sets it.
+var AnnounceRules func(bus any, done func())

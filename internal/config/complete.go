@@ -26,7 +26,7 @@ import (
 // depend on others, and returns the first mistake that it finds.
 func (s *Settings) Complete(from *Sources) error {
 	if s.Rules.Open = s.Dev; from.file != nil {
-		s.Rules.List = from.file.rules
+		s.Rules.List, s.blankFile = from.file.rules, from.file.blank
 	}
 	for _, name := range strayVariables() {
 		s.warn("the variable %s is no setting, and is ignored", name)
@@ -36,7 +36,7 @@ func (s *Settings) Complete(from *Sources) error {
 			s.warn("%s: [[rooms]] number %d (%q) never counts, because number %d (%q) comes first", from.file.path, i+1, rule.Match, first+1, s.Rules.List[first].Match)
 		}
 	}
-	for _, step := range []func(*Sources){s.completePorts, s.completeTokens, s.completeCluster, s.completeBackend, s.completeLimits, s.checkRetention, s.completeKeys} {
+	for _, step := range []func(*Sources){s.completePorts, s.completeTokens, s.completeExtraSecrets, s.completeCluster, s.completeBackend, s.completeLimits, s.checkRetention, s.completeKeys} {
 		step(from)
 	}
 	s.Warnings = append(s.Warnings, from.warnings...)
@@ -104,12 +104,13 @@ func (s *Sources) httpURL(flag string, address *string) {
 
 // Complete reads the secret's file, and checks the secret if there is one.
 func (s *Signing) Complete(from *Sources) error {
-	if from.secret("jwt-secret", &s.JWTSecret, s.JWTSecretFile); s.JWTSecret != "" && len(s.JWTSecret) < auth.MinSecret {
+	from.secret("jwt-secret", &s.JWTSecret, s.JWTSecretFile)
+	if err := auth.CheckSecret(s.JWTSecret); err != nil && s.JWTSecret != "" {
 		flag := "jwt-secret"
 		if s.JWTSecretFile != "" {
 			flag += "-file"
 		}
-		from.refuse(flag, "the secret has %d bytes and needs at least %d; make one with: openssl rand -hex 32", len(s.JWTSecret), auth.MinSecret)
+		from.refuse(flag, "%v", err)
 	}
 	return from.err
 }

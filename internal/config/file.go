@@ -25,6 +25,7 @@ type file struct {
 	path   string
 	values map[string]any
 	rules  []access.Rule
+	blank  bool // it has not even a comment
 }
 
 func readText(path string) (string, error) {
@@ -41,7 +42,7 @@ func readFile(path string, flags map[string]*kong.Flag) (*file, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
-	f := &file{path: path}
+	f := &file{path: path, blank: strings.TrimSpace(text) == ""}
 	if err := f.parse(text, flags); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

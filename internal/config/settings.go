@@ -1,5 +1,5 @@
 // Package config turns flags, GATEWAY_* variables and a TOML file into checked
-// settings. It runs once, at the start, on the main goroutine.
+// settings. It runs at the start and at each reload, and completed settings never change.
 package config
 
 import (
@@ -26,13 +26,15 @@ type Settings struct {
 	AdminTLSCert string `group:"Ports" name:"admin-tls-cert" type:"homepath" placeholder:"FILE" help:"Certificate chain for the admin port."`
 	AdminTLSKey  string `group:"Ports" name:"admin-tls-key" type:"homepath" placeholder:"FILE" help:"Private key for --admin-tls-cert."`
 
-	AdminKey       []string         `group:"Access" secret:"" placeholder:"KEY" help:"Bearer key for the admin API. Give several while you rotate keys."`
-	AdminKeyFile   string           `group:"Access" type:"homepath" placeholder:"FILE" help:"File with admin keys, one on each line."`
-	Signing        Signing          `embed:"" group:"Access"`
-	JWTPublicKey   string           `group:"Access" name:"jwt-public-key" type:"homepath" placeholder:"FILE" help:"PEM public keys for RS256, ES256 or EdDSA tokens: a file, or the text itself."`
-	JWKSURL        string           `group:"Access" name:"jwks-url" placeholder:"URL" help:"URL of an identity provider's public keys (JWKS). Needs --jwt-audience."`
-	AllowedOrigins []access.Origin  `group:"Access" placeholder:"ORIGIN" help:"Origins whose pages may connect, in addition to the gateway's own, such as https://*.example.com."`
-	TrustedProxies []access.Network `group:"Access" placeholder:"CIDR" help:"Addresses of the proxies whose X-Forwarded-For header is trusted."`
+	AdminKey           []string         `group:"Access" secret:"" placeholder:"KEY" help:"Bearer key for the admin API. Give several while you rotate keys."`
+	AdminKeyFile       string           `group:"Access" type:"homepath" placeholder:"FILE" help:"File with admin keys, one on each line."`
+	Signing            Signing          `embed:"" group:"Access"`
+	JWTExtraSecret     []string         `group:"Access" name:"jwt-extra-secret" secret:"" placeholder:"SECRET" help:"Further secret that tokens may be signed with, for a rotation. You can give several."`
+	JWTExtraSecretFile string           `group:"Access" name:"jwt-extra-secret-file" type:"homepath" placeholder:"FILE" help:"File with further secrets for tokens, one on each line."`
+	JWTPublicKey       string           `group:"Access" name:"jwt-public-key" type:"homepath" placeholder:"FILE" help:"PEM public keys for RS256, ES256 or EdDSA tokens: a file, or the text itself."`
+	JWKSURL            string           `group:"Access" name:"jwks-url" placeholder:"URL" help:"URL of an identity provider's public keys (JWKS). Needs --jwt-audience."`
+	AllowedOrigins     []access.Origin  `group:"Access" placeholder:"ORIGIN" help:"Origins whose pages may connect, in addition to the gateway's own, such as https://*.example.com."`
+	TrustedProxies     []access.Network `group:"Access" placeholder:"CIDR" help:"Addresses of the proxies whose X-Forwarded-For header is trusted."`
 
 	DataDir         string   `group:"History" type:"homepath" default:"./data" help:"Directory in which the embedded NATS server stores its data."`
 	HistorySize     int      `group:"History" default:"1000" help:"How many messages are kept for each room, unless its rule says otherwise; 0 turns history off."`
@@ -55,12 +57,14 @@ type Settings struct {
 	NATSKey           string   `group:"Cluster" name:"nats-key" type:"homepath" placeholder:"FILE" help:"Private key for --nats-cert."`
 	Namespace         string   `group:"Cluster" default:"roomcast" help:"Prefix of NATS subjects and streams, so that several deployments can share one NATS."`
 
-	AuthHookURL    string   `group:"Backend" name:"auth-hook-url" secret:"" placeholder:"URL" help:"URL that decides who may use the rooms whose rule says backend."`
-	WebhookURL     string   `group:"Backend" name:"webhook-url" secret:"" placeholder:"URL" help:"URL that events are posted to, each at least once."`
-	WebhookEvents  []string `group:"Backend" placeholder:"TYPE" help:"Events to post, out of user.online, user.offline, room.occupied, room.vacated and message.published (default: all)."`
-	WebhookGrace   Duration `group:"Backend" default:"5s" help:"How long a user must stay offline, or a room empty, before the webhook is sent."`
-	HookSecret     string   `group:"Backend" secret:"" placeholder:"SECRET" help:"Secret that signs auth hook calls and webhooks: whsec_ followed by a base64 key."`
-	HookSecretFile string   `group:"Backend" type:"homepath" placeholder:"FILE" help:"File that holds the value of --hook-secret."`
+	AuthHookURL         string   `group:"Backend" name:"auth-hook-url" secret:"" placeholder:"URL" help:"URL that decides who may use the rooms whose rule says backend."`
+	WebhookURL          string   `group:"Backend" name:"webhook-url" secret:"" placeholder:"URL" help:"URL that events are posted to, each at least once."`
+	WebhookEvents       []string `group:"Backend" placeholder:"TYPE" help:"Events to post, out of user.online, user.offline, room.occupied, room.vacated and message.published (default: all)."`
+	WebhookGrace        Duration `group:"Backend" default:"5s" help:"How long a user must stay offline, or a room empty, before the webhook is sent."`
+	HookSecret          string   `group:"Backend" secret:"" placeholder:"SECRET" help:"Secret that signs auth hook calls and webhooks: whsec_ followed by a base64 key."`
+	HookSecretFile      string   `group:"Backend" type:"homepath" placeholder:"FILE" help:"File that holds the value of --hook-secret."`
+	HookExtraSecret     []string `group:"Backend" secret:"" placeholder:"SECRET" help:"Further secret that also signs every call, for a rotation. You can give several."`
+	HookExtraSecretFile string   `group:"Backend" type:"homepath" placeholder:"FILE" help:"File with further secrets for calls, one on each line."`
 
 	MaxMessage     Size     `group:"Limits" default:"64KiB" help:"Largest message from a client, after decompression, and largest data in any publish."`
 	ClientRate     int      `group:"Limits" default:"100" help:"Requests a second for each connection, with bursts of twice that; 0 is unlimited."`
@@ -88,6 +92,8 @@ type Settings struct {
 	MaxSockets int `kong:"-"`
 	// Warnings are about what works, but is probably not what was meant.
 	Warnings []string `kong:"-"`
+
+	blankFile bool // the TOML file has nothing in it
 }
 
 // Signing is what both making and checking a token needs.

@@ -27,9 +27,12 @@ func Variable(flag string) string {
 }
 
 // Flags returns the flags of [Settings] by name.
-func Flags() map[string]*kong.Flag {
+func Flags() map[string]*kong.Flag { return flagsOf(new(Settings)) }
+
+// flagsOf returns flags whose targets are the fields of s.
+func flagsOf(s *Settings) map[string]*kong.Flag {
 	flags := map[string]*kong.Flag{}
-	for _, flag := range kong.Must(new(Settings), append(Readers(), kong.NoDefaultHelp())...).Model.Flags {
+	for _, flag := range kong.Must(s, append(Readers(), kong.NoDefaultHelp())...).Model.Flags {
 		flags[flag.Name] = flag
 	}
 	return flags

@@ -60,8 +60,8 @@ func (t *trimmer) trimExpired(ctx context.Context, state store.ShardState, count
 		return 0, nil
 	}
 	epoch := t.names.Load().epoch
-	if t.swept.Epoch != epoch {
-		t.swept = event.Position{Epoch: epoch}
+	if version := t.store.RetentionVersion(); t.swept.Epoch != epoch || t.sweptUnder != version {
+		t.swept, t.sweptUnder = event.Position{Epoch: epoch}, version
 	}
 	// Rooms may have several TTLs, so the next sweep starts again at the first message that is still to expire.
 	floors, messages, waiting := map[string]uint64{}, 0, uint64(0)

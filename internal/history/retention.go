@@ -70,9 +70,10 @@ func (s *shard) hasSpace() bool {
 // evicts when the shard has too many bytes. One node does so for each shard.
 type trimmer struct {
 	*shard
-	store *store.Store
-	warn  *rate.Sometimes
-	swept event.Position // up to here, only rooms with the longest TTL have messages
+	store      *store.Store
+	warn       *rate.Sometimes
+	swept      event.Position // up to here, only rooms with the longest TTL have messages
+	sweptUnder uint64         // the version of the retention for which that holds
 }
 
 func (t *trimmer) run(ctx context.Context) {

@@ -45,8 +45,10 @@ var (
 // Options says where the backend is.
 type Options struct {
 	URL, Secret string
-	Metrics     prometheus.Registerer
-	Logger      *slog.Logger
+	// ExtraSecrets sign every call too.
+	ExtraSecrets []string
+	Metrics      prometheus.Registerer
+	Logger       *slog.Logger
 }
 
 type question struct {
@@ -63,7 +65,7 @@ type verdict struct {
 // pendingQuestion is a question that has no answer yet. All who ask it meanwhile share it.
 type pendingQuestion struct {
 	waiting []func(error)
-	// outdated is set if the user was removed after the backend was asked.
+	// outdated is set if the user was removed, or the configuration reloaded, after the backend was asked.
 	outdated bool
 }
 
@@ -88,12 +90,9 @@ type AuthHook struct {
 // NewAuthHook returns an AuthHook, which must be closed.
 func NewAuthHook(opts Options) (h *AuthHook, err error) {
 	h = &AuthHook{
-		log: opts.Logger, turns: flow.NewLine(maxAsking, expectedWait), pending: map[question]*pendingQuestion{},
+		endpoint: newEndpoint(opts, maxAsking), log: opts.Logger, turns: flow.NewLine(maxAsking, expectedWait), pending: map[question]*pendingQuestion{},
 		logFailure: rate.Sometimes{Interval: 10 * time.Second},
 		calls:      results(opts.Metrics, "roomcast_auth_hook_calls_total", "Requests that needed a call to the auth hook, by outcome.", "allowed", "denied", "failed"),
-	}
-	if h.endpoint, err = newEndpoint(opts.URL, opts.Secret, maxAsking); err != nil {
-		return nil, err
 	}
 	if h.verdicts, err = simplelru.NewLRU[question, verdict](maxVerdicts, nil); err != nil {
 		return nil, err
@@ -148,6 +147,17 @@ func (h *AuthHook) Forget(user, room string) {
 		if h.verdicts.Remove(q); h.pending[q] != nil {
 			h.pending[q].outdated = true
 		}
+	}
+}
+
+// Redirect gives later calls another URL and other secrets, and is Forget for all users and rooms.
+func (h *AuthHook) Redirect(opts Options) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.endpoint.redirect(opts)
+	h.verdicts.Purge()
+	for _, open := range h.pending {
+		open.outdated = true
 	}
 }
 

@@ -12,12 +12,14 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
-// maxAnswer is how much of the backend's answer is read.
+// maxAnswer is how much of the backend's answer is read, beside a message's data.
 const maxAnswer = 64 << 10
 
 // CheckSecret says why a secret cannot be used to sign calls. The error does not quote the
@@ -34,18 +36,47 @@ func CheckSecret(secret string) error {
 
 // endpoint is one of the backend's URLs.
 type endpoint struct {
-	url    string
-	signer *standardwebhooks.Webhook
+	target *atomic.Pointer[target]
 	client *http.Client
+	// maxAnswer is how much of an answer is read.
+	maxAnswer int64
 }
 
-func newEndpoint(address, secret string, connections int) (endpoint, error) {
-	signer, err := standardwebhooks.NewWebhook(secret)
+// target is what a reload replaces of an endpoint.
+type target struct {
+	url     string
+	secrets []string
+}
+
+// sign returns a signature by each secret, so that the backend may know any one of them.
+func (t *target) sign(id string, now time.Time, body []byte) (string, error) {
+	signatures := make([]string, len(t.secrets))
+	for i, secret := range t.secrets {
+		signer, err := standardwebhooks.NewWebhook(secret)
+		if err == nil {
+			signatures[i], err = signer.Sign(id, now, body)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return strings.Join(signatures, " "), nil
+}
+
+// newEndpoint takes secrets that have passed [CheckSecret].
+func newEndpoint(opts Options, connections int) endpoint {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = connections
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = connections, connections
 	// A redirect could take a signed request to somebody else.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return endpoint{address, signer, &http.Client{Transport: transport, CheckRedirect: stay}}, err
+	e := endpoint{new(atomic.Pointer[target]), &http.Client{Transport: transport, CheckRedirect: stay}, maxAnswer}
+	e.redirect(opts)
+	return e
+}
+
+// redirect applies to the calls that begin after it.
+func (e endpoint) redirect(opts Options) {
+	e.target.Store(&target{opts.URL, append([]string{opts.Secret}, opts.ExtraSecrets...)})
 }
 
 // post returns errors without the URL, which may hold a secret.
@@ -55,12 +86,12 @@ func (e endpoint) post(ctx context.Context, id string, body []byte) (status int,
 			err = withURL.Err
 		}
 	}()
-	now := time.Now()
-	signature, err := e.signer.Sign(id, now, body)
+	to, now := e.target.Load(), time.Now()
+	signature, err := to.sign(id, now, body)
 	if err != nil {
 		return 0, nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.url, bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, err
 	}
@@ -76,7 +107,7 @@ func (e endpoint) post(ctx context.Context, id string, body []byte) (status int,
 		return 0, nil, err
 	}
 	defer response.Body.Close()
-	answer, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	answer, err = io.ReadAll(io.LimitReader(response.Body, e.maxAnswer))
 	return response.StatusCode, answer, err
 }
 

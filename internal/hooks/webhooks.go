@@ -91,17 +91,19 @@ type Webhooks struct {
 }
 
 // NewWebhooks sends the events of some types. The bus needs its option Jobs.
-func NewWebhooks(opts Options, b *bus.Bus, types []string) (*Webhooks, error) {
-	to, err := newEndpoint(opts.URL, opts.Secret, maxDelivering)
+func NewWebhooks(opts Options, b *bus.Bus, types []string) *Webhooks {
 	metrics := promauto.With(opts.Metrics)
 	return &Webhooks{
-		bus: b, endpoint: to, types: types, log: opts.Logger,
+		bus: b, endpoint: newEndpoint(opts, maxDelivering), types: types, log: opts.Logger,
 		attempts:   results(opts.Metrics, "roomcast_webhook_attempts_total", "Attempts to deliver a webhook.", "delivered", "failed"),
 		dropped:    metrics.NewCounter(prometheus.CounterOpts{Name: "roomcast_webhooks_dropped_total", Help: "Webhooks that were dropped because the queue was full or they were too old."}),
 		backlog:    metrics.NewGauge(prometheus.GaugeOpts{Name: "roomcast_webhook_backlog", Help: "Webhooks that the cluster has yet to deliver."}),
 		logFailure: rate.Sometimes{Interval: 10 * time.Second}, logDrop: rate.Sometimes{Interval: 10 * time.Second},
-	}, err
+	}
 }
+
+// Redirect gives later attempts another URL and other secrets, also for webhooks that are waiting.
+func (w *Webhooks) Redirect(opts Options) { w.endpoint.redirect(opts) }
 
 func (w *Webhooks) wants(types ...string) bool {
 	return slices.ContainsFunc(types, func(t string) bool { return slices.Contains(w.types, t) })

@@ -36,7 +36,7 @@ type Options struct {
 	Rules string
 	// Retention and LongestTTL are those of a [store.Follower].
 	Retention  func(room string) store.Limits
-	LongestTTL time.Duration
+	LongestTTL func() time.Duration
 	// KeepSets keeps what [presence.Tracker.Follow] needs.
 	KeepSets bool
 	Stored   func(stored Receipt, done func(error))
@@ -62,6 +62,10 @@ type Hub struct {
 	heldBack    map[bool]*flow.Line
 	heldForLoop map[*flow.Gate]*flow.Line
 
+	// See [Hub.ChangePolicy].
+	rules      atomic.Pointer[string]
+	nextPolicy atomic.Pointer[func(room string) event.Policy] // nil unless a change is under way
+
 	ready, draining atomic.Bool
 	ctx             context.Context // ends with Close
 	cancel          context.CancelFunc
@@ -73,6 +77,7 @@ type Hub struct {
 // its Cluster, and admits nobody until [Hub.Prepare] has succeeded.
 func New(opts Options) *Hub {
 	h := &Hub{opts: opts, bus: opts.Bus, clients: newDirectory()}
+	h.rules.Store(&opts.Rules)
 	h.counts.sampledAt = time.Now()
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.heldBack = map[bool]*flow.Line{false: flow.NewLine(1, maxPublishWait), true: flow.NewLine(1, maxPublishWait)}
@@ -89,7 +94,7 @@ func New(opts Options) *Hub {
 		h.history = history.New(store.Of(h.bus), opts.Logger)
 		store.Of(h.bus).Follow(store.Follower{
 			Stored: h.history.Receive, Unstored: h.receiveUnstored,
-			KeepsHistory: func(room string) bool { return h.Policy(room).History }, Rules: opts.Rules,
+			KeepsHistory: func(room string) bool { return h.Policy(room).History }, Rules: func() string { return *h.rules.Load() },
 			Retention: opts.Retention, LongestTTL: opts.LongestTTL,
 		})
 	}
@@ -153,7 +158,7 @@ func (h *Hub) CheckReady() error {
 // repaired, and the members of other rooms are told of a gap.
 func (h *Hub) missed() {
 	h.rooms.each(func(r *room) {
-		if r.history == nil && r.subscription != nil {
+		if r.subscribed && !h.Policy(r.name()).History {
 			r.members.Emit(event.Update{Route: event.ToAll, Event: &event.Event{Kind: event.Gap, Room: r.name()}})
 		}
 	})

@@ -80,6 +80,11 @@ type joining struct {
 	start       history.Start
 }
 
+// policy may change between the steps.
+func (j *joining) policy() event.Policy { return j.member.client.hub.Policy(j.Room) }
+
+func (j *joining) hasHistory() bool { return j.member.room.history() != nil && j.policy().History }
+
 func (j *joining) run() {
 	for len(j.steps) > 0 {
 		step := j.steps[0]
@@ -96,17 +101,17 @@ func (j *joining) awaitRoom() bool { return j.member.client.hub.whenReady(j.memb
 // loadPresence waits until the node knows who is in the room, so that it can tell what changes.
 func (j *joining) loadPresence() bool {
 	r := j.member.room
-	j.holdsRoster = j.Presence && r.policy.Presence
+	j.holdsRoster = j.Presence && j.policy().Presence
 	return !j.holdsRoster || r.presence.Load(func() { j.resume(nil) })
 }
 
 // findStart asks history where the replay begins.
 func (j *joining) findStart() bool {
 	r := j.member.room
-	if r.history == nil || j.Since == "" && j.Last <= 0 {
+	if j.Since == "" && j.Last <= 0 || !j.hasHistory() {
 		return true
 	}
-	r.history.FindStart(j.Since, j.Last, func(start history.Start, err error) {
+	r.history().FindStart(j.Since, j.Last, func(start history.Start, err error) {
 		j.start = start
 		j.resume(err)
 	})
@@ -133,14 +138,14 @@ func (j *joining) admit() {
 		position.Seq = m.replayed
 	}
 	joined := Joined{Recovered: j.start.Recovered, Truncated: j.start.Truncated}
-	if r.history != nil {
-		joined.Cursor = r.history.Cursor(position)
+	if j.hasHistory() {
+		joined.Cursor = r.history().Cursor(position)
 	}
 	if j.Since != "" {
 		c.hub.counts.countResume(joined.Recovered)
 	}
 	if m.added = m.added || j.added; !j.added {
-		m.watch(j.holdsRoster)
+		m.watch(j.holdsRoster && j.policy().Presence)
 	}
 	if arriving {
 		r.presence.Enter(c.user, c.info)

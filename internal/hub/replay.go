@@ -24,7 +24,7 @@ func (m *membership) replay() {
 		if m.client.awaitSpace() {
 			return
 		}
-		span, cached := m.room.history.Read(m.replayPosition(), m.continueReplay)
+		span, cached := m.room.history().Read(m.replayPosition(), m.continueReplay)
 		if m.reading = !cached; cached {
 			m.play(span)
 		}
@@ -60,7 +60,7 @@ func (m *membership) play(span history.Span) {
 	}
 	if m.replayed < span.From {
 		m.replayed = min(span.From, live)
-		c.Tell(&event.Event{Kind: event.Gap, Room: m.room.name(), Cursor: m.room.history.Cursor(m.replayPosition())})
+		c.Tell(&event.Event{Kind: event.Gap, Room: m.room.name(), Cursor: m.room.history().Cursor(m.replayPosition())})
 	}
 	for _, record := range span.After(m.replayed) {
 		if record.Seq > live {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/roomcast/roomcast/bus"
 	"github.com/roomcast/roomcast/internal/bushooks"
@@ -16,12 +17,14 @@ import (
 
 // room is this node's share of a room, from its first membership to its last.
 type room struct {
-	members      fanout.Room
-	presence     *presence.Room
-	history      *history.Room     // nil if it stores nothing
-	subscription *bus.Subscription // nil with history, or if this node is alone
-	policy       event.Policy
-	memberships  int32 // guarded by its part of the roomTable
+	members  fanout.Room
+	presence *presence.Room
+	stored   atomic.Pointer[history.Room]
+	// Guarded by its part of the roomTable.
+	subscription *bus.Subscription // nil if it has always had history, or if this node is alone
+	memberships  int32
+	// subscribed says that the subscription is in use. Once the room is open, it belongs to the bus's receiver.
+	subscribed bool
 
 	mu      sync.Mutex
 	ready   bool          // all that is published from now on will reach it
@@ -29,6 +32,9 @@ type room struct {
 }
 
 func (r *room) name() string { return r.members.Name }
+
+// history returns nil unless the room stores messages, or has done so since it was opened.
+func (r *room) history() *history.Room { return r.stored.Load() }
 
 // roomTable finds rooms by name. It is in parts so that loops seldom meet at a lock.
 type roomTable [64]roomTablePart
@@ -71,16 +77,15 @@ func (h *Hub) openRoom(name string) *room {
 	defer part.mu.Unlock()
 	r := part.rooms[name]
 	if r == nil {
-		r = &room{members: fanout.Room{Name: name}, policy: h.Policy(name)}
-		switch r.presence = h.Presence.Open(name); {
-		case r.policy.History:
-			r.history = h.history.Open(name, r.members.Emit)
-			r.ready = r.history.Ready()
-		case h.bus.Alone():
-			r.ready = true
-		default:
+		r = &room{members: fanout.Room{Name: name}, presence: h.Presence.Open(name)}
+		stores, subscribes := h.sourcesFor(name)
+		if stores {
+			r.stored.Store(h.history.Open(name, r.members.Emit))
+		}
+		if r.subscribed = subscribes; subscribes {
 			r.subscription = h.bus.Subscribe(name, r.receive)
 		}
+		r.ready = !subscribes && (!stores || r.history().Ready())
 		if part.rooms == nil {
 			part.rooms = map[string]*room{}
 		}
@@ -99,8 +104,8 @@ func (h *Hub) closeRoom(r *room) {
 	}
 	delete(part.rooms, r.name())
 	r.subscription.Cancel()
-	if r.presence.Close(); r.history != nil {
-		r.history.Close()
+	if r.presence.Close(); r.history() != nil {
+		r.history().Close()
 	}
 }
 
@@ -114,13 +119,26 @@ func (h *Hub) whenReady(r *room, then func(error)) bool {
 	r.waiting = append(r.waiting, then)
 	first := len(r.waiting) == 1
 	r.mu.Unlock()
-	switch {
-	case first && r.history != nil:
-		r.history.WhenReady(r.finishAttempt)
-	case first:
-		bushooks.AwaitSubscriptions(h.bus, r.finishAttempt)
+	if first {
+		h.awaitSources(r)
 	}
 	return false
+}
+
+func (h *Hub) awaitSources(r *room) {
+	awaitHistory := func(err error) {
+		if err == nil && r.history() != nil {
+			r.history().WhenReady(r.finishAttempt)
+		} else {
+			r.finishAttempt(err)
+		}
+	}
+	subscribes := false
+	if h.rooms.whileOpen(r, func() { subscribes = r.subscription != nil }); subscribes {
+		bushooks.AwaitSubscriptions(h.bus, awaitHistory)
+	} else {
+		awaitHistory(nil)
+	}
 }
 
 func (r *room) finishAttempt(err error) {
@@ -136,13 +154,13 @@ func (r *room) finishAttempt(err error) {
 // receive and receiveUnstored take messages from the bus. They never wait, because
 // acknowledgements, heartbeats and every other room's messages come in line with them.
 func (r *room) receive(m bus.Message) {
-	if !m.Purge {
+	if r.subscribed && !m.Purge && (m.Seq == 0 || r.history() == nil) {
 		r.emitUnstored(m)
 	}
 }
 
 func (h *Hub) receiveUnstored(name string, m bus.Message) {
-	if r := h.rooms.find(name); r != nil && r.history != nil {
+	if r := h.rooms.find(name); r != nil && !r.subscribed {
 		r.emitUnstored(m)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/hub"
+	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/poller"
 )
@@ -46,8 +48,13 @@ type node struct {
 	bus      *bus.Bus
 	hub      *hub.Hub
 	control  *control.Control
-	authHook *hooks.AuthHook // nil without an auth hook
+	authHook *hooks.AuthHook // also without a URL, which a reload may bring
 	webhooks *hooks.Webhooks // nil without a URL for them
+	sessions *session.Server
+
+	reloading    Reloading
+	reloads      sync.WaitGroup
+	setAdminKeys func([]string)
 
 	publicAddress, adminAddress net.Addr
 	adminFailed                 chan error
@@ -114,17 +121,14 @@ func (n *node) openBus() (err error) {
 }
 
 func (n *node) connectBackend() (err error) {
-	backend := hooks.Options{Secret: n.HookSecret, Metrics: n.metrics, Logger: n.log}
-	if backend.URL = n.AuthHookURL; backend.URL != "" {
-		if n.authHook, err = hooks.NewAuthHook(backend); err != nil {
-			return err
-		}
-		n.onStop(n.authHook.Close)
+	if n.authHook, err = hooks.NewAuthHook(n.hookOptions(n.Settings, n.AuthHookURL)); err != nil {
+		return err
 	}
-	if backend.URL = n.WebhookURL; backend.URL != "" {
-		n.webhooks, err = hooks.NewWebhooks(backend, n.bus, n.WebhookEvents)
+	n.onStop(n.authHook.Close)
+	if n.WebhookURL != "" {
+		n.webhooks = hooks.NewWebhooks(n.hookOptions(n.Settings, n.WebhookURL), n.bus, n.WebhookEvents)
 	}
-	return err
+	return nil
 }
 
 func (n *node) startHub() error {
@@ -135,7 +139,7 @@ func (n *node) startHub() error {
 	opts := hub.Options{
 		Bus: n.bus, Server: n.server, Rules: n.Rules().HistoryDigest(), KeepSets: n.webhooks != nil && n.webhooks.NeedsPresence(),
 		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Logger: n.log,
-		LongestTTL: n.Rules().LongestTTL(),
+		LongestTTL: func() time.Duration { return n.Rules().LongestTTL() },
 		Policy:     func(room string) event.Policy { return n.Rules().Policy(room) },
 		Retention: func(room string) (limits store.Limits) {
 			limits.Size, limits.TTL = n.Rules().Retention(room)
@@ -149,10 +153,7 @@ func (n *node) startHub() error {
 			}
 		},
 	}
-	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version}
-	if n.authHook != nil {
-		operator.Removed = n.authHook.Forget
-	}
+	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version, Removed: n.authHook.Forget}
 	n.hub = hub.New(opts)
 	n.control = control.New(n.hub, operator)
 	n.hub.Start()

@@ -30,7 +30,9 @@ func newSettings(t *testing.T, args ...string) *config.Settings {
 
 func launch(ctx context.Context, settings *config.Settings) <-chan error {
 	ended := make(chan error, 1)
-	go func() { ended <- Run(ctx, settings, "test", slog.New(slog.DiscardHandler), prometheus.NewRegistry()) }()
+	go func() {
+		ended <- Run(ctx, settings, Reloading{}, "test", slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	}()
 	return ended
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/roomcast/roomcast/admin"
-	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/auth"
 	"github.com/roomcast/roomcast/internal/certs"
 	"github.com/roomcast/roomcast/internal/dialect/native"
@@ -38,6 +37,7 @@ func (n *node) listenForAdmins() (err error) {
 		Hub: (*rooms.Hub)(n.control), Bus: n.bus, Server: n.server, Keys: n.AdminKey, Metrics: n.metrics, Dashboard: web.Dashboard(),
 		MaxData: n.MaxData(), SpoolDir: n.DataDir, Version: n.version, Logger: n.log,
 	})
+	n.setAdminKeys = server.Handler.(interface{ SetKeys([]string) }).SetKeys
 	if server.TLSConfig, err = n.certificate(n.AdminTLSCert, n.AdminTLSKey); err != nil {
 		return err
 	}
@@ -64,9 +64,7 @@ func (n *node) listenForAdmins() (err error) {
 }
 
 func (n *node) listenForClients() (err error) {
-	keys := n.Signing.Options()
-	keys.PublicKeys, keys.JWKSURL, keys.Logger = n.PublicKeys, n.JWKSURL, n.log
-	tokens := auth.NewVerifier(keys)
+	tokens := auth.NewVerifier(n.tokenOptions(n.Settings))
 	n.onStop(tokens.Close)
 
 	routes, health := chi.NewRouter(), admin.Health((*rooms.Hub)(n.control), n.bus)
@@ -83,14 +81,12 @@ func (n *node) listenForClients() (err error) {
 	sessions := session.Options{
 		Terms: session.Terms{Node: n.bus.Name(), MaxMessage: int(n.MaxMessage), Heartbeat: n.Heartbeat.Duration, KeyWindow: store.Of(n.bus).KeyWindow()},
 		Hub:   n.hub, Tokens: tokens, Rules: n.Rules(), Dev: n.Dev,
-		Origins: access.Origins{Allowed: n.AllowedOrigins, Loopback: n.Dev}, Proxies: n.TrustedProxies,
+		Origins: origins(n.Settings), AskBackend: n.authHook.Ask, Proxies: n.TrustedProxies,
 		Rate: n.ClientRate, MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
 		Metrics: n.metrics, Logger: n.log,
 	}
-	if n.authHook != nil {
-		sessions.AskBackend = n.authHook.Ask
-	}
-	endpoint := native.Endpoint(session.NewServer(sessions), int(n.ClientQueue))
+	n.sessions = session.NewServer(sessions)
+	endpoint := native.Endpoint(n.sessions, int(n.ClientQueue))
 	endpoint.Compression, endpoint.Fallback = n.Compression, pages.Take
 	if endpoint.TLS, err = n.certificate(n.TLSCert, n.TLSKey); err != nil {
 		return err

@@ -1,5 +1,5 @@
-// Package node builds one gateway from its settings, runs it and stops it. All of
-// that happens on the goroutine that calls [Run].
+// Package node builds one gateway from its settings, runs it, reloads it and stops it. Reloads
+// have a goroutine of their own, and all else happens on the one that calls [Run].
 package node
 
 import (
@@ -16,9 +16,10 @@ import (
 )
 
 // Run serves until ctx ends or a part fails, and then drains and stops.
-func Run(ctx context.Context, settings *config.Settings, version string, log *slog.Logger, metrics *prometheus.Registry) error {
-	n := &node{Settings: settings, version: version, log: log, metrics: metrics}
+func Run(ctx context.Context, settings *config.Settings, reloading Reloading, version string, log *slog.Logger, metrics *prometheus.Registry) error {
+	n := &node{Settings: settings, reloading: reloading, version: version, log: log, metrics: metrics}
 	n.current.Store(settings)
+	reloadMetrics := newReloadMetrics(metrics)
 	defer n.stop()
 	if err := n.start(ctx); err != nil {
 		if ctx.Err() != nil {
@@ -28,6 +29,7 @@ func Run(ctx context.Context, settings *config.Settings, version string, log *sl
 	}
 	n.log.Info("ready", "node", n.bus.Name(), "version", n.version, "io_model", n.IOModel, "listen", n.publicAddress, "admin", n.adminAddress)
 	n.greet()
+	n.serveReloads(reloadMetrics)
 	var err error
 	for drained := false; err == nil && ctx.Err() == nil; {
 		select {

@@ -20,10 +20,11 @@ type Follower struct {
 	// KeepsHistory says which rooms those are. It is called from any goroutine.
 	KeepsHistory func(room string) bool
 	// Rules is equal on nodes whose KeepsHistory agree.
-	Rules string
+	Rules func() string
 	// Retention, if set, returns a room's limits, with zero for the defaults. None has a TTL above LongestTTL.
+	// A reload may change the answers of all these.
 	Retention  func(room string) Limits
-	LongestTTL time.Duration
+	LongestTTL func() time.Duration
 }
 
 // Followed is a record of a shard. Only Seq is always set.

@@ -85,14 +85,15 @@ type Store struct {
 	link     Link
 	js       jetstream.JetStream
 
-	acks          ackTable
-	inbox         inbox
-	keyWindow     atomic.Int64 // zero unless NATS has shortened it
-	shards        [Shards]shardState
-	up            atomic.Bool
-	follower      *Follower
-	currentShards atomic.Uint32 // a bit for each that has today's format
-	damaged       chan struct{} // a stream has vanished
+	acks             ackTable
+	inbox            inbox
+	keyWindow        atomic.Int64 // zero unless NATS has shortened it
+	shards           [Shards]shardState
+	up               atomic.Bool
+	follower         *Follower
+	retentionVersion atomic.Uint64
+	currentShards    atomic.Uint32 // a bit for each that has today's format
+	damaged          chan struct{} // a stream has vanished
 }
 
 // New returns a store that needs [Store.Attach] and then [Store.Prepare].

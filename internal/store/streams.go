@@ -203,6 +203,7 @@ func (s *Store) Maintain(ctx context.Context) {
 	}
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
+	maxAge := s.LongestTTL()
 	for {
 		var err error
 		wasUp := s.up.Load()
@@ -214,6 +215,7 @@ func (s *Store) Maintain(ctx context.Context) {
 			flow.Sleep(ctx, 200*time.Millisecond)
 		case <-ticker.C:
 			if _, err = s.streamInfo(ctx, s.subjects.tableStream(Bans), ""); err == nil {
+				maxAge = s.followLongestTTL(ctx, maxAge)
 				err = s.checkpointShards(ctx)
 			}
 		}

@@ -23,10 +23,10 @@ func (s *Store) Limits(room string) (limits Limits) {
 
 // LongestTTL is the age at which JetStream deletes a message of any room.
 func (s *Store) LongestTTL() time.Duration {
-	if s.follower == nil {
+	if s.follower == nil || s.follower.LongestTTL == nil {
 		return s.config.History.TTL
 	}
-	return max(s.config.History.TTL, s.follower.LongestTTL)
+	return max(s.config.History.TTL, s.follower.LongestTTL())
 }
 
 // Budget returns the bytes past which a shard's rooms are evicted, and those at
