@@ -110,6 +110,11 @@ func (c *Conn) reject(bad *violation) {
 	c.Close(bad.code, bad.reason)
 }
 
+func (c *Conn) handlerAcceptsBinary() bool {
+	handler, decides := c.handler.(wshooks.BinaryHandler)
+	return decides && handler.AcceptsBinary()
+}
+
 func (c *Conn) closeAtLimit(cause string, code Code, reason string) {
 	if c.state == open {
 		c.Close(code, reason)
@@ -143,6 +148,10 @@ func (e *events) OnData(p []byte) (consumed int) {
 			break
 		}
 		u, size, bad := c.parser.next(p[consumed:], c.settings, c.compresses)
+		if bad == errTextOnly && c.handlerAcceptsBinary() {
+			c.settings = c.settings.withBinary
+			continue
+		}
 		if bad != nil {
 			c.reject(bad)
 		}

@@ -78,6 +78,7 @@ type settings struct {
 	admit       wshooks.Admit
 	pongTimeout time.Duration
 	beatFrame   []byte
+	withBinary  *settings // the same without TextOnly
 }
 
 // Accept returns the function to give to [poller.Server.Listen].
@@ -118,6 +119,8 @@ func accept(opts Options, admit wshooks.Admit) func(*poller.Conn) poller.Handler
 	if s.Beat != nil {
 		s.beatFrame = AppendFrame(nil, Text, s.Beat)
 	}
+	s.withBinary = new(*s)
+	s.withBinary.TextOnly = false
 	return func(transport *poller.Conn) poller.Handler {
 		transport.SetTimer(s.HandshakeTimeout)
 		return (*events)(&Conn{transport: transport, settings: s})

@@ -75,6 +75,8 @@ func (ps *parser) next(p []byte, s *settings, compresses bool) (u unit, consumed
 	return u, size + consumed, bad
 }
 
+var errTextOnly = &violation{UnsupportedData, "only text messages are accepted"}
+
 // check validates a frame's header, before any of its payload is kept.
 func (ps *parser) check(h ws.Header, s *settings, compressed bool) *violation {
 	state, kept := ws.StateServerSide, 0
@@ -85,7 +87,7 @@ func (ps *parser) check(h ws.Header, s *settings, compressed bool) *violation {
 		return &violation{ProtocolError, err.Error()}
 	}
 	if h.OpCode == ws.OpBinary && s.TextOnly {
-		return &violation{UnsupportedData, "only text messages are accepted"}
+		return errTextOnly
 	}
 	limit := int64(s.MaxMessage)
 	if compressed {

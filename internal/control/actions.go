@@ -34,7 +34,7 @@ type directOrder struct {
 	Data []byte
 	Time int64
 	// Binary is not sent while a node of the first release is in the cluster.
-	Binary bool `json:",omitempty"`
+	Binary bool
 }
 
 // SendDirect gives a direct event to all of a user's connections. It is not stored.

@@ -43,7 +43,7 @@ type Event struct {
 const Overhead = 128
 
 // Size estimates the bytes that an event takes.
-func Size(e *Event) int { return len(e.Data) + len(e.Room) + len(e.User) + Overhead }
+func Size(e *Event) int { return DataSize(e.Data, e.Binary) + len(e.Room) + len(e.User) + Overhead }
 
 // Encoder turns events into the bytes that members of one dialect are sent.
 // Members that share an *Encoder share those bytes.
@@ -51,10 +51,20 @@ type Encoder struct {
 	// Encode is called once for each event, on any loop. Its results must make
 	// sense when they are concatenated.
 	Encode func(*Event) []byte
+
+	others *Encoder // if set, it encodes the events that are not binary
+}
+
+// ForBinary returns an encoder that differs from another only for binary events, and shares the bytes of the rest with it.
+func ForBinary(others *Encoder, encode func(*Event) []byte) *Encoder {
+	return &Encoder{Encode: encode, others: others}
 }
 
 // Encode returns an event's bytes for one encoder, which makes them only once.
 func Encode(e *Event, by *Encoder) []byte {
+	if by.others != nil && !e.Binary {
+		by = by.others
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.encoded.get(by, func() []byte { return by.Encode(e) })

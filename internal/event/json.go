@@ -14,11 +14,26 @@ func AppendJSON(to []byte, e *Event) []byte {
 	return AddFields(jsontext.Begin(to).Text("op", kindNames[e.Kind]), e).End()
 }
 
+// AppendHeader is AppendJSON without the fields "data" and "encoding".
+func AppendHeader(to []byte, e *Event) []byte {
+	return addHeader(jsontext.Begin(to).Text("op", kindNames[e.Kind]), e).End()
+}
+
 // AddFields adds all of an event but its kind.
 func AddFields(o jsontext.Object, e *Event) jsontext.Object {
+	if o = addHeader(o, e); hasData(e.Kind) {
+		return AddData(o, e.Data, e.Binary)
+	}
+	return o
+}
+
+// hasData reports whether an event's Data is what somebody published.
+func hasData(k Kind) bool { return k == Message || k == Direct }
+
+func addHeader(o jsontext.Object, e *Event) jsontext.Object {
 	o = o.Text("room", e.Room).Text("user", e.User).Text("cursor", e.Cursor).Text("reason", e.Reason)
-	if e.Kind == Message || e.Kind == Direct {
-		return AddData(o.Number("ts", e.Time), e.Data, e.Binary)
+	if hasData(e.Kind) {
+		return o.Number("ts", e.Time)
 	}
 	return o.Raw("info", e.Data)
 }
@@ -26,7 +41,7 @@ func AddFields(o jsontext.Object, e *Event) jsontext.Object {
 // AddData adds the field "data". Bytes are given in base64, with "encoding" beside them.
 func AddData(o jsontext.Object, data []byte, binary bool) jsontext.Object {
 	if binary {
-		return o.Text("encoding", "base64").Base64("data", data)
+		return o.Text("encoding", Base64).Base64("data", data)
 	}
 	return o.Raw("data", data)
 }

@@ -93,6 +93,13 @@ func (m *Member) State() State {
 // SetState takes [Replaying] or [Live].
 func (m *Member) SetState(state State) { m.loop.members[m.index].state = state }
 
+// SetEncoder replaces that of the member's [Output].
+func (m *Member) SetEncoder(encoder *event.Encoder) {
+	if m.loop.members[m.index].Encoder = encoder; m.Watching() {
+		m.loop.watchers[m.watch-1].Encoder = encoder
+	}
+}
+
 // Position returns how far the live members on m's loop have got.
 func (m *Member) Position() event.Position { return m.loop.position }
 

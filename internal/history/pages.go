@@ -81,6 +81,7 @@ func (s *shard) page(ctx context.Context, q Query, maxBytes int) (page Page, err
 	for _, r := range records {
 		page.Messages = append(page.Messages, r.Event)
 	}
+	page.fit(maxBytes, query.Forward)
 	return page, err
 }
 

@@ -49,6 +49,14 @@ func (c *Client) Renew(who event.Identity) error {
 	return nil
 }
 
+// SetEncoder changes how the client is told of events from now on.
+func (c *Client) SetEncoder(encoder *event.Encoder) {
+	c.output.Encoder = encoder
+	for _, m := range c.memberships {
+		m.SetEncoder(encoder)
+	}
+}
+
 // Rooms returns those that the client joined by its own right, in order.
 func (c *Client) Rooms() (rooms []string) {
 	for _, m := range c.memberships {

@@ -36,7 +36,7 @@ func (h *Hub) PublishAll(ctx context.Context, batch []Publication) []Result {
 	paceUntil := time.Now().Add(maxPacing)
 	size, rooms := 0, map[string]struct{}{}
 	for i, p := range batch {
-		cost := len(p.Data) + len(p.Room) + len(p.User) + event.Overhead
+		cost := event.DataSize(p.Data, p.Binary) + len(p.Room) + len(p.User) + event.Overhead
 		if size > 0 && size+cost > h.opts.MaxQueue/4 {
 			inFlight.Wait()
 			for time.Now().Before(paceUntil) && ctx.Err() == nil && h.membersAreBehind(ctx, slices.Collect(maps.Keys(rooms))) {

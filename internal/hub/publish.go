@@ -70,10 +70,18 @@ func (h *Hub) CheckData(data []byte, binary bool) error {
 		return event.BadRequest.Errorf(`"data" is missing`)
 	case len(data) > h.opts.MaxData:
 		return event.TooLarge.Errorf(`"data" may have at most %d bytes, not %d`, h.opts.MaxData, len(data))
+	case binary && len(data) > h.maxBinary():
+		return event.TooLarge.Errorf(`binary "data" may have at most %d bytes, not %d, so that its base64 fits --client-queue`, h.maxBinary(), len(data))
 	case binary:
 		return store.Of(h.bus).CheckUpgraded("binary messages")
 	}
 	return nil
+}
+
+// maxBinary keeps one message in base64, with the rest of its push, from filling a client's queue.
+func (h *Hub) maxBinary() int {
+	const envelope = 2 << 10
+	return (h.opts.MaxQueue - envelope) / 4 * 3
 }
 
 // Publish calls done, perhaps before it returns, once the message is stored, or

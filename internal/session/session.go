@@ -48,6 +48,7 @@ type Session struct {
 	counted  bool // toward the limits on connections
 	draining bool // it closes once its requests are answered
 	closed   bool
+	binary   bool
 }
 
 // Open starts a session, or ends its connection if a limit forbids one more.

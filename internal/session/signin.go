@@ -35,6 +35,8 @@ type Welcome struct {
 	ConnectionID, User string
 	// Expires is zero for a session without an end.
 	Now, Expires time.Time
+	// Binary is [Session.Binary].
+	Binary bool
 }
 
 // SignIn gives the connection its user, or renews that user's token.
@@ -113,7 +115,7 @@ func (c *Call) identify(t auth.Token, encode Encode[Welcome]) {
 	if s.grants = nil; len(t.Grants.Read)+len(t.Grants.Write) > 0 {
 		s.grants = new(t.Grants)
 	}
-	welcome := Welcome{Terms: s.server.Terms, Rate: s.server.Rate, ConnectionID: s.client.ID(), User: t.User, Now: time.Now(), Expires: t.Expires}
+	welcome := Welcome{Terms: s.server.Terms, Rate: s.server.Rate, ConnectionID: s.client.ID(), User: t.User, Now: time.Now(), Expires: t.Expires, Binary: s.binary}
 	if t.Expires.IsZero() {
 		s.conn.StopTimer()
 	} else {

@@ -13,6 +13,12 @@ type Admit func() error
 // be a wsconn.Options, which cannot be named here without an import cycle.
 var Accept func(options any, admit Admit) func(*poller.Conn) poller.Handler
 
+// BinaryHandler is a wsconn.Handler that can lift TextOnly for its own connection.
+type BinaryHandler interface {
+	// AcceptsBinary is asked when a binary frame begins, until it has said true.
+	AcceptsBinary() bool
+}
+
 // TooLargeHandler is a wsconn.Handler that explains a message past MaxMessage
 // in its own terms.
 type TooLargeHandler interface {

@@ -19,11 +19,16 @@ type conn struct {
 	session session.Session
 }
 
-var _ wshooks.TooLargeHandler = (*conn)(nil)
+var (
+	_ wshooks.TooLargeHandler = (*conn)(nil)
+	_ wshooks.BinaryHandler   = (*conn)(nil)
+)
 
-func (c *conn) OnMessage(_ wsconn.Kind, payload []byte) {
+func (c *conn) OnMessage(kind wsconn.Kind, payload []byte) {
 	var r request
-	r.parse(payload)
+	if r.parseMessage(kind, payload); r.op != opPublish {
+		payload = keepable(kind, payload)
+	}
 	if call := c.session.Begin(r.id, r.op == opPublish, payload); call != nil {
 		c.handle(call, &r)
 	}
@@ -31,7 +36,7 @@ func (c *conn) OnMessage(_ wsconn.Kind, payload []byte) {
 
 func (c *conn) Retry(payload []byte) {
 	var r request
-	r.parse(payload)
+	r.parseKept(payload)
 	c.handle(c.session.Start(r.id), &r)
 }
 
@@ -54,6 +59,9 @@ func (c *conn) handle(call *session.Call, r *request) {
 		}
 	case op == opHello:
 		given := session.Credentials{Token: r.text(fieldToken), NamesUser: r.has(fieldUser), User: r.text(fieldUser), Info: r.fields[fieldInfo]}
+		if r.flag(fieldBinary) && r.err == nil {
+			c.session.UseBinary()
+		}
 		if r.err == nil {
 			call.SignIn(given, encodeWelcome)
 		}
@@ -104,10 +112,16 @@ func (c *conn) EncodeError(id session.RequestID, e *event.Error) []byte { return
 func (c *conn) End(reason session.Reason, message string) { c.Close(closeCodes[reason], message) }
 
 func (c *conn) Output() fanout.Output {
-	if c.Compresses() {
-		return fanout.Output{Encoder: compressedFrames, Sink: sink{c.Conn}}
+	encoder := plainFrames
+	switch binary := c.session.Binary(); {
+	case binary && c.Compresses():
+		encoder = compressedBinaryFrames
+	case binary:
+		encoder = binaryFrames
+	case c.Compresses():
+		encoder = compressedFrames
 	}
-	return fanout.Output{Encoder: plainFrames, Sink: sink{c.Conn}}
+	return fanout.Output{Encoder: encoder, Sink: sink{c.Conn}}
 }
 
 // sink is a fanout.Sink.

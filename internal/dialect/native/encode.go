@@ -78,5 +78,8 @@ func encodeWelcome(id session.RequestID, w session.Welcome) []byte {
 	if !w.Expires.IsZero() {
 		o = o.Number("expires", w.Expires.UnixMilli())
 	}
+	if w.Binary {
+		o = o.Flag("binary", true)
+	}
 	return o.End()
 }

@@ -37,6 +37,7 @@ type request struct {
 	err error
 
 	fields [fieldCount][]byte
+	body   []byte // of a binary frame; nil for a text frame
 }
 
 type field uint8

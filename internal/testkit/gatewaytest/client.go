@@ -1,6 +1,7 @@
 package gatewaytest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,6 +52,8 @@ type Frame struct {
 	Messages, Users            []Frame
 	// Text is the whole frame. It is empty in Messages and Users.
 	Text string `json:"-"`
+	// Bytes is nil unless the frame is binary. Then Text is only its JSON object.
+	Bytes []byte `json:"-"`
 }
 
 func (f Frame) String() string { return fmt.Sprintf("%.300s", f.Text) }
@@ -108,7 +111,10 @@ func (n *Node) Connect(user string, claims ...Fields) *Client {
 func (c *Client) read() {
 	for {
 		var f Frame
-		_, text, err := c.Conn.Read(context.Background())
+		kind, text, err := c.Conn.Read(context.Background())
+		if kind == websocket.MessageBinary {
+			text, f.Bytes, _ = bytes.Cut(text, []byte("\n"))
+		}
 		if err == nil {
 			err = json.Unmarshal(text, &f)
 		}
