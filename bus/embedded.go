@@ -18,14 +18,13 @@ type serverOwner = embedded.Owner
 
 func (b *Bus) startEmbedded() error {
 	opts := &server.Options{
-		ServerName: b.opts.NodeName,
-		NoSigs:     true,
-		DontListen: true,
-		MaxPayload: int32(max(b.opts.MaxData+store.PayloadOverhead, server.MAX_PAYLOAD_SIZE)),
-		JetStream:  true,
-		StoreDir:   b.dir.path,
-		// A sync also frees the space of trimmed messages in files that hold others too.
-		SyncInterval: 10 * time.Second,
+		ServerName:   b.opts.NodeName,
+		NoSigs:       true,
+		DontListen:   true,
+		MaxPayload:   int32(max(b.opts.MaxData+store.PayloadOverhead, server.MAX_PAYLOAD_SIZE)),
+		JetStream:    true,
+		StoreDir:     b.dir.path,
+		SyncInterval: syncInterval(b.opts.History.MaxBytes),
 		SyncAlways:   b.opts.History.Sync,
 		// Each stream has its own bound. By default the server would refuse to
 		// make them unless the disk could hold all of that today.
@@ -42,6 +41,13 @@ func (b *Bus) startEmbedded() error {
 	b.embedded, err = embedded.Start(opts, b.log)
 	b.serverOwner = embedded.Own(b.embedded)
 	return err
+}
+
+// syncInterval keeps a flood from taking more than a store's own size again on disk. Only a
+// sync frees the space of trimmed messages in a file that holds others too.
+func syncInterval(maxBytes int64) time.Duration {
+	const floodRate = 100 << 20 // bytes a second, about what one stream can write
+	return time.Duration(min(max(maxBytes/floodRate, 1), 10)) * time.Second
 }
 
 // superviseEmbedded needs the connections.

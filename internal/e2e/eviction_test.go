@@ -97,6 +97,25 @@ func TestAFloodSparesQuietRooms(t *testing.T) {
 	})
 }
 
+// Every file of the stream gets a quiet message, so that none becomes empty and is deleted whole.
+func TestAFloodStaysWithinTheDiskBound(t *testing.T) {
+	if !*large {
+		t.Skip("this test writes 2 GiB; run it with -large")
+	}
+	const maxBytes, block, messageSize, burst = 32 << 20, 8 << 20, 60_000, 50
+	const bound = 2*maxBytes + 2*block*bus.Shards
+	n := Start(t, "--client-rate=0", fmt.Sprint("--history-max-bytes=", maxBytes))
+	sender, data, peak := n.Connect("ada"), padded(1, burst, messageSize), int64(0)
+	for _, quiet := range roomsBeside("h", "quiet", 6*bound/(burst*messageSize)) {
+		sender.Publish(quiet, 1)
+		publishAll(t, sender, "h", data...)
+		peak = max(peak, streamBytes(n.DataDir, "h"))
+	}
+	if t.Logf("the stream's files took up to %d MiB", peak>>20); peak == 0 || peak > bound {
+		t.Errorf("want at most %d MiB", bound>>20)
+	}
+}
+
 func TestAStoreFullOfSmallRoomsLosesItsOldestAndSaysSo(t *testing.T) {
 	eachStore(t, func(t *testing.T, start func(args ...string) []*Node) {
 		nodes := start("--client-rate=0", "--max-message=1KiB", "--history-max-bytes=4MiB")
