@@ -12,6 +12,8 @@ import (
 const (
 	// pollInterval is how often a shard's end is read, which finds a lost copy that has none after it.
 	pollInterval = 2 * time.Second
+	// alonePollInterval is the same for a standalone node, whose link to its store loses nothing unless it breaks.
+	alonePollInterval = 10 * time.Second
 	// upgradeInterval is the same, while the shard waits for its upgrade.
 	upgradeInterval  = 500 * time.Millisecond
 	retryInterval    = 100 * time.Millisecond
@@ -69,10 +71,14 @@ func (f *follower) report(cause error) {
 }
 
 func (f *follower) nextPoll() time.Time {
-	if !f.state.Current {
-		return f.polledAt.Add(f.history.within(upgradeInterval))
+	interval := pollInterval
+	switch {
+	case !f.state.Current:
+		interval = upgradeInterval
+	case f.store.Alone():
+		interval = alonePollInterval
 	}
-	return f.polledAt.Add(f.history.within(pollInterval))
+	return f.polledAt.Add(f.history.within(interval))
 }
 
 func (f *follower) step(ctx context.Context) error {

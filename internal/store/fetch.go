@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,10 +54,14 @@ func (s *Store) call(ctx context.Context, subject string, request, response any)
 	if err != nil {
 		return Unavailable(err)
 	}
+	// Most replies are not refusals, and need be decoded only once.
+	if err := json.Unmarshal(reply.Data, response); err != nil || !bytes.Contains(reply.Data, []byte(`"error"`)) {
+		return Unavailable(err)
+	}
 	var outcome struct {
 		Error *jetstream.APIError `json:"error"`
 	}
-	if err := errors.Join(json.Unmarshal(reply.Data, &outcome), json.Unmarshal(reply.Data, response)); err != nil || outcome.Error == nil {
+	if err := json.Unmarshal(reply.Data, &outcome); err != nil || outcome.Error == nil {
 		return Unavailable(err)
 	}
 	if outcome.Error.ErrorCode == jetstream.JSErrCodeStreamNotFound {
