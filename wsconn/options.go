@@ -78,21 +78,28 @@ type settings struct {
 	admit       wshooks.Admit
 	pongTimeout time.Duration
 	beatFrame   []byte
+	routes      []route
 	withBinary  *settings // the same without TextOnly
 }
 
 // Accept returns the function to give to [poller.Server.Listen].
 func Accept(opts Options) func(*poller.Conn) poller.Handler {
-	return accept(opts, func() error { return nil })
+	return accept(newSettings(opts, func() error { return nil }))
 }
 
 func init() {
-	wshooks.Accept = func(options any, admit wshooks.Admit) func(*poller.Conn) poller.Handler {
-		return accept(options.(Options), admit)
+	wshooks.Accept = func(options any, admit wshooks.Admit, others ...wshooks.Route) func(*poller.Conn) poller.Handler {
+		s := newSettings(options.(Options), admit)
+		for _, other := range others {
+			opts := other.Options.(Options)
+			opts.TLS, opts.Compression, opts.Fallback = s.TLS, s.Compression, s.Fallback
+			s.routes = append(s.routes, route{other.Serves, newSettings(opts, admit)})
+		}
+		return accept(s)
 	}
 }
 
-func accept(opts Options, admit wshooks.Admit) func(*poller.Conn) poller.Handler {
+func newSettings(opts Options, admit wshooks.Admit) *settings {
 	s := &settings{Options: opts, admit: admit}
 	if s.CheckOrigin == nil {
 		s.CheckOrigin = SameHost
@@ -121,6 +128,10 @@ func accept(opts Options, admit wshooks.Admit) func(*poller.Conn) poller.Handler
 	}
 	s.withBinary = new(*s)
 	s.withBinary.TextOnly = false
+	return s
+}
+
+func accept(s *settings) func(*poller.Conn) poller.Handler {
 	return func(transport *poller.Conn) poller.Handler {
 		transport.SetTimer(s.HandshakeTimeout)
 		return (*events)(&Conn{transport: transport, settings: s})

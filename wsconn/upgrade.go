@@ -176,7 +176,8 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 		c.headSeen = uint16(min(len(p), maxHead))
 		return 0
 	}
-	s := c.settings
+	s := c.settings.settingsFor(r)
+	c.settings = s
 	o := readOffer(r, s)
 	if status, cause := o.validate(r, s); status != 0 {
 		if s.Fallback != nil && (status == http.StatusNotFound || !o.upgrade) {

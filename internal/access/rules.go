@@ -50,6 +50,8 @@ type Rule struct {
 	Match             names.Pattern
 	Read, Write       Audience
 	History, Presence bool
+	// SaysHistory tells a History that was written from one that is the default.
+	SaysHistory bool
 	// HistorySize and HistoryTTL are zero where the flags of those names apply.
 	HistorySize int
 	HistoryTTL  time.Duration
@@ -85,21 +87,23 @@ type Rules struct {
 	List []Rule
 	// Open lets everybody do everything, for --dev.
 	Open bool
+	// Pusher sets the rooms apart that are Pusher's channels.
+	Pusher bool
 }
 
 func (rs Rules) find(room string) (rule Rule, rest string) {
 	for _, r := range rs.List {
-		if rest, matches := r.Match.Match(room); matches {
+		if rest, matches := rs.match(r.Match, room); matches {
 			return r, rest
 		}
 	}
-	return Rule{History: true, Presence: true}, ""
+	return Rule{History: !rs.isChannel(room), Presence: true}, ""
 }
 
 // Covering returns the index of the first rule that fits every room of a pattern, or -1.
 func (rs Rules) Covering(p names.Pattern) int {
 	return slices.IndexFunc(rs.List, func(r Rule) bool {
-		_, covers := r.Match.Match(string(p))
+		_, covers := rs.match(r.Match, string(p))
 		return covers
 	})
 }
@@ -130,6 +134,9 @@ func (rs Rules) HistoryDigest() string {
 	for _, r := range rs.List {
 		_, _ = fmt.Fprintf(hash, "%q %t\n", r.Match, r.History)
 	}
+	if rs.Pusher {
+		_, _ = fmt.Fprintln(hash, names.PusherPrefix)
+	}
 	return string(hash.Sum(nil))
 }
 
@@ -151,7 +158,7 @@ const (
 
 // Decide says whether a user may do something in a room. grants may be nil.
 func (rs Rules) Decide(user string, grants *auth.Grants, action Action, room string) Verdict {
-	if rs.Open || granted(grants, action, room) {
+	if rs.isOpen(room) || rs.granted(grants, action, room) {
 		return Allow
 	}
 	rule, rest := rs.find(room)
@@ -168,7 +175,7 @@ func (rs Rules) Decide(user string, grants *auth.Grants, action Action, room str
 	return Deny
 }
 
-func granted(grants *auth.Grants, action Action, room string) bool {
+func (rs Rules) granted(grants *auth.Grants, action Action, room string) bool {
 	if grants == nil {
 		return false
 	}
@@ -177,7 +184,7 @@ func granted(grants *auth.Grants, action Action, room string) bool {
 		patterns = grants.Write
 	}
 	return slices.ContainsFunc(patterns, func(p names.Pattern) bool {
-		_, matches := p.Match(room)
+		_, matches := rs.match(p, room)
 		return matches
 	})
 }

@@ -148,7 +148,7 @@ func parseRule(table map[string]any, flags map[string]*kong.Flag) (rule access.R
 	}
 	audiences := map[string]*access.Audience{"read": &rule.Read, "write": &rule.Write}
 	switches := map[string]*bool{"history": &rule.History, "presence": &rule.Presence}
-	rule.History, rule.Presence = true, true
+	rule.History, rule.Presence, rule.SaysHistory = true, true, table["history"] != nil
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		text, isText := table[key].(string)
 		on, isBool := table[key].(bool)

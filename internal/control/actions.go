@@ -53,6 +53,9 @@ func (c *Control) SendDirectData(ctx context.Context, user string, data []byte, 
 func (c *Control) directHere(ctx context.Context, order directOrder) (int, error) {
 	e := &event.Event{Kind: event.Direct, Data: order.Data, Binary: order.Binary, Time: order.Time}
 	return c.hub.Visit(ctx, c.hub.ClientsOf(order.User), func(client *hub.Client) bool {
+		if client.Dialect() == hub.Pusher {
+			return false
+		}
 		client.AfterDeliveries(func() { client.Tell(e) })
 		return true
 	})
@@ -116,10 +119,15 @@ func (c *Control) changeMemberHere(ctx context.Context, order seatOrder) (added 
 	}
 	clients := c.hub.ClientsOf(order.User)
 	if order.Remove {
-		return c.hub.Visit(ctx, clients, func(client *hub.Client) bool { return client.Remove(order.Room, "removed") })
+		return c.hub.Visit(ctx, clients, func(client *hub.Client) bool {
+			return (client.User() == order.User || client.UserIn(order.Room) == order.User) && client.Remove(order.Room, "removed")
+		})
 	}
 	results := make(chan error, len(clients))
 	begun, err := c.hub.Visit(ctx, clients, func(client *hub.Client) bool {
+		if client.Dialect() == hub.Pusher {
+			return false
+		}
 		client.Add(order.Room, func(err error) { results <- err })
 		return true
 	})

@@ -37,6 +37,7 @@ type Control struct {
 		connections cluster.Call[ConnectionQuery, []hub.Connection]
 		direct      cluster.Call[directOrder, int]
 		kick        cluster.Call[kickOrder, int]
+		terminate   cluster.Call[terminateOrder, int]
 		member      cluster.Call[seatOrder, int]
 	}
 }
@@ -52,6 +53,7 @@ func New(h *hub.Hub, opts Options) *Control {
 	c.calls.connections = cluster.Register(h.Cluster, "connections", cluster.Wait, c.localConnections)
 	c.calls.direct = cluster.Register(h.Cluster, "direct", cluster.Wait, c.directHere)
 	c.calls.kick = cluster.Register(h.Cluster, "kick", cluster.Wait, c.kickHere)
+	c.calls.terminate = cluster.Register(h.Cluster, "terminate", cluster.Wait, c.terminateHere)
 	// Opening a room may itself wait for a node that is missing.
 	c.calls.member = cluster.Register(h.Cluster, "seat", 2*cluster.Wait, c.changeMemberHere)
 	return c

@@ -40,8 +40,7 @@ func (c *Control) StoredRooms(ctx context.Context, prefix, after string, limit i
 	if err != nil || len(stored.Items) == 0 {
 		return page, err
 	}
-	answers, missing := c.calls.namedRooms.Ask(ctx, stored.Items)
-	occupied := c.mergeRooms(ctx, answers, missing, len(stored.Items))
+	occupied := c.NamedRooms(ctx, stored.Items)
 	page.Next, page.Missing = stored.Next, occupied.Missing
 	for _, room := range stored.Items {
 		item := Occupancy{Room: room}
@@ -51,6 +50,12 @@ func (c *Control) StoredRooms(ctx context.Context, prefix, after string, limit i
 		page.Items = append(page.Items, item)
 	}
 	return page, nil
+}
+
+// NamedRooms lists those of some rooms that have members.
+func (c *Control) NamedRooms(ctx context.Context, rooms []string) event.Page[Occupancy] {
+	answers, missing := c.calls.namedRooms.Ask(ctx, slices.Compact(slices.Sorted(slices.Values(rooms))))
+	return c.mergeRooms(ctx, answers, missing, len(rooms))
 }
 
 // mergeRooms adds up the nodes' counts.

@@ -33,10 +33,15 @@ type Event struct {
 	Data               []byte
 	// Time is in Unix milliseconds.
 	Time int64
+	// Except is the tag of a connection that is not to get it, or zero.
+	Except uint64
 
 	mu      sync.Mutex
 	encoded encodings
 }
+
+// TagBits is the size of a connection's tag.
+const TagBits = 56
 
 // Overhead is about what an event costs beyond its variable parts, in
 // memory and encoded.

@@ -78,11 +78,12 @@ func (l *loopMembers) fanOut(b *event.Batch, list []recipient, least State, vola
 	}()
 	var encoder *event.Encoder
 	var encoded []byte
+	except := exceptionsOf(b)
 	for i, r := range list {
 		if next++; i%prefetched == 0 {
 			prefetch(list[i:min(i+prefetched, len(list))])
 		}
-		if r.state < least {
+		if r.state < least || except != nil && except.deliverOwn(q, b, r.Output) {
 			continue
 		}
 		if r.Encoder != encoder {
@@ -110,6 +111,9 @@ func prefetch(list []recipient) {
 
 // Send delivers an event to one connection at once. It is called on the loop.
 func (q *LoopQueue) Send(to Output, e *event.Event) {
+	if e.Except != 0 && e.Except == tagOf(to.Sink) {
+		return
+	}
 	encoded := event.Encode(e, to.Encoder)
 	to.Sink.Deliver(encoded)
 	q.count([]*event.Event{e}, 1, len(encoded))

@@ -17,9 +17,7 @@ const (
 	timeout    = 10 * time.Second
 )
 
-// Server serves one request on each connection that it is given. On a connection that was kept
-// alive, a proxy could send a WebSocket upgrade next, and net/http has no way to give the
-// connection back to a loop.
+// Server serves one request on each connection that it is given, unless the handler calls [KeepAlive].
 type Server struct {
 	http    http.Server
 	stopped chan struct{}
@@ -33,10 +31,9 @@ type Server struct {
 func Start(handler http.Handler, log *slog.Logger) *Server {
 	s := &Server{waiting: make(chan net.Conn, maxWaiting), stopped: make(chan struct{})}
 	s.http = http.Server{
-		Handler: handler, ReadTimeout: timeout, WriteTimeout: timeout,
+		Handler: closeByDefault(handler), ConnContext: trackKeepAlive, ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
-	s.http.SetKeepAlivesEnabled(false)
 	go func() {
 		defer close(s.stopped)
 		if err := s.http.Serve(listener{s}); !errors.Is(err, http.ErrServerClosed) {

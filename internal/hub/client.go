@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -9,7 +10,8 @@ import (
 	"github.com/roomcast/roomcast/poller"
 )
 
-// Client is a signed-in connection. Any goroutine may call ID, Number and User.
+// Client is a signed-in connection. Any goroutine may call ID and Number, and User unless
+// it is ever renamed.
 type Client struct {
 	hub         *Hub
 	member      Member
@@ -136,6 +138,9 @@ func (c *Client) Close() {
 func (c *Client) mayUse(room string) error {
 	if c.closed {
 		return ErrClosed
+	}
+	if alias := c.UserIn(room); alias != c.user {
+		return cmp.Or(c.hub.Bans.CheckRoom(room, alias), c.hub.Bans.CheckRoom(room, c.user))
 	}
 	return c.hub.Bans.CheckRoom(room, c.user)
 }

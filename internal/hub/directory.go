@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/fanout"
 	"github.com/roomcast/roomcast/internal/flow"
 )
@@ -20,6 +21,7 @@ type directory struct {
 	mu               sync.Mutex
 	byNumber, byUser *btree.BTreeG[*Client]
 	last             uint64
+	aliases          aliasTable
 }
 
 func newDirectory() directory {
@@ -29,6 +31,7 @@ func newDirectory() directory {
 		byUser: btree.NewBTreeGOptions(func(a, b *Client) bool {
 			return cmp.Or(cmp.Compare(a.user, b.user), cmp.Compare(a.number, b.number)) < 0
 		}, unlocked),
+		aliases: aliasTable{map[*membership]event.Identity{}, map[string]map[*membership]struct{}{}},
 	}
 }
 
@@ -46,6 +49,14 @@ func (d *directory) remove(c *Client) {
 	defer d.mu.Unlock()
 	d.byNumber.Delete(c)
 	d.byUser.Delete(c)
+}
+
+func (d *directory) rename(c *Client, user string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.byUser.Delete(c)
+	c.user = user
+	d.byUser.Set(c)
 }
 
 func (d *directory) count() int {
@@ -66,7 +77,7 @@ func (h *Hub) ClientsFrom(number uint64, limit int) (clients []*Client) {
 	return clients
 }
 
-// ClientsOf returns a user's clients, in order.
+// ClientsOf returns a user's clients, and those that are the user in some room, in order.
 func (h *Hub) ClientsOf(user string) (clients []*Client) {
 	d := &h.clients
 	d.mu.Lock()
@@ -77,7 +88,7 @@ func (h *Hub) ClientsOf(user string) (clients []*Client) {
 		}
 		return c.user == user
 	})
-	return clients
+	return d.aliases.addHolders(clients, user)
 }
 
 // ClientID returns the id of this node's client with a number.
@@ -143,6 +154,8 @@ type Connection struct {
 	ID, User, Node, Address string
 	Rooms                   []string
 	ConnectedAt             time.Time
+	// Dialect is empty from a node of the first release, which has only one.
+	Dialect string
 	// Queued counts the bytes that wait to be sent to it.
 	Queued int
 }
@@ -151,7 +164,7 @@ type Connection struct {
 func (c *Client) Describe() Connection {
 	d := Connection{
 		ID: c.ID(), User: c.user, Node: c.hub.bus.Name(), Address: c.member.Address(),
-		ConnectedAt: time.UnixMilli(c.connectedAt), Queued: c.conn.Buffered(),
+		ConnectedAt: time.UnixMilli(c.connectedAt), Queued: c.conn.Buffered(), Dialect: c.Dialect(),
 	}
 	for _, m := range c.memberships {
 		if m.admitted() {

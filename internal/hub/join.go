@@ -148,7 +148,7 @@ func (j *joining) admit() {
 		m.watch(j.holdsRoster && j.policy().Presence)
 	}
 	if arriving {
-		r.presence.Enter(c.user, c.info)
+		m.enterPresence()
 	}
 	j.finish(joined, nil)
 	m.replay()

@@ -17,6 +17,7 @@ type membership struct {
 	replayed uint64 // while it is replaying, how far it has got
 	reading  bool   // its replay awaits the store
 	added    bool   // the server put the client here, whatever its rights
+	aliased  bool   // the client is somebody else here
 }
 
 func (m *membership) admitted() bool { return m.State() >= fanout.Replaying }
@@ -48,13 +49,17 @@ func (c *Client) enter(room string) (*membership, error) {
 	return m, nil
 }
 
+func (m *membership) enterPresence() { m.room.presence.Enter(m.identity()) }
+
 func (m *membership) end() {
 	c := m.client
 	i, _ := c.searchRooms(m.room.name())
 	c.memberships = slices.Delete(c.memberships, i, i+1)
 	if m.watch(false); m.admitted() {
-		m.room.presence.Leave(c.user)
+		user, _ := m.identity()
+		m.room.presence.Leave(user)
 	}
+	m.dropAlias()
 	m.Remove()
 	c.hub.closeRoom(m.room)
 }

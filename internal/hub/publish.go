@@ -36,6 +36,8 @@ type Publication struct {
 	Volatile bool
 	// User is who it appears to be from. A client's own id replaces it.
 	User string
+	// Except is the tag of a connection that is not to get it, or zero.
+	Except uint64
 }
 
 // Receipt is given to [Options.Stored].
@@ -94,7 +96,7 @@ func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
 		return
 	}
 	scope := "user " + c.user
-	if p.User = c.user; names.IsAnonymous(c.user) {
+	if p.User = c.UserIn(p.Room); names.IsAnonymous(c.user) {
 		scope = "anonymous" // their ids change with every connection, and a retry needs a new one
 	}
 	stored := h.stores(p)
@@ -175,7 +177,7 @@ func (h *Hub) loopCongestion(room string) *flow.Gate {
 // publish reports whether it is going to call done, from any goroutine.
 func (h *Hub) publish(p Publication, stored bool, scope string, done func(string, error)) (pending bool, err error) {
 	now := time.Now()
-	m := bus.Message{User: p.User, Data: p.Data, Binary: p.Binary, Time: now.UnixMilli(), Volatile: p.Volatile}
+	m := bus.Message{User: p.User, Data: p.Data, Binary: p.Binary, Except: p.Except, Time: now.UnixMilli(), Volatile: p.Volatile}
 	if stored {
 		err = h.store(p, m, scope, now, done)
 		return err == nil, err

@@ -166,7 +166,7 @@ func (h *Hub) receiveUnstored(name string, m bus.Message) {
 }
 
 func (r *room) emitUnstored(m bus.Message) {
-	u := event.Update{Route: event.ToAll, Event: &event.Event{Kind: event.Message, Room: r.name(), User: m.User, Data: m.Data, Binary: m.Binary, Time: m.Time}}
+	u := event.Update{Route: event.ToAll, Event: &event.Event{Kind: event.Message, Room: r.name(), User: m.User, Data: m.Data, Binary: m.Binary, Except: m.Except, Time: m.Time}}
 	if m.Volatile {
 		u.Route = event.Volatile
 	}

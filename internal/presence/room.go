@@ -86,6 +86,7 @@ func (r *Room) Enter(user, info string) {
 			u.info = new(info)
 		}
 		r.announce(u.arrival(user))
+		r.tracker.countMember(r, user, true)
 	}
 	r.set(user, u)
 }
@@ -97,6 +98,7 @@ func (r *Room) Leave(user string) {
 	u := r.get(user)
 	if u.connections--; u.connections == 0 {
 		r.announce(change{user: user})
+		r.tracker.countMember(r, user, false)
 	}
 	r.set(user, u)
 	if r.connections--; r.connections == 0 {

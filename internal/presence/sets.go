@@ -19,13 +19,17 @@ const (
 	OccupiedRooms
 	// Candidates holds whatever is given to [Tracker.AddCandidate].
 	Candidates
+	// PusherChannels holds the occupied ones, but for those of single users.
+	PusherChannels
+	// PusherMembers holds a presence channel's name, a space and a user id for each of their members.
+	PusherMembers
 	setCount
 )
 
 const setPrefix = "*"
 
 func (t *Tracker) openSets() {
-	for i, name := range [setCount]string{"users", "rooms", "candidates"} {
+	for i, name := range [setCount]string{"users", "rooms", "candidates", "pusher channels", "pusher members"} {
 		t.sets[i] = t.Open(setPrefix + name)
 	}
 }
@@ -43,10 +47,20 @@ func (t *Tracker) countRoom(r *Room, arriving bool) {
 	if r.isSet() {
 		return
 	}
+	if channel, found := strings.CutPrefix(r.name, names.PusherPrefix); found && channel != "" && channel[0] != '#' {
+		t.countIn(PusherChannels, channel, arriving)
+	}
 	if t.countIn(OccupiedRooms, r.name, arriving); arriving {
 		t.occupied.Add(1)
 	} else {
 		t.occupied.Add(-1)
+	}
+}
+
+// countMember notes that a user's first connection to a room has begun, or the last has ended.
+func (t *Tracker) countMember(r *Room, user string, arriving bool) {
+	if t.sets[PusherMembers] != nil && strings.HasPrefix(r.name, names.PusherPrefix+"presence-") && !strings.Contains(r.name, " ") {
+		t.countIn(PusherMembers, r.name[len(names.PusherPrefix):]+" "+user, arriving)
 	}
 }
 

@@ -50,6 +50,25 @@ func (s *Session) Begin(id RequestID, isPublish bool, request []byte) *Call {
 		s.Start(id).Fail(&event.Error{Code: event.RateLimited, Message: "too many requests", RetryAfter: wait})
 		return nil
 	}
+	return s.Queue(id, isPublish, request)
+}
+
+// Throttle counts a request toward the client's rate, in place of [Session.Begin]. If it is
+// over that, no further request is read until the timer fires and [Session.EndThrottle] is called.
+func (s *Session) Throttle() {
+	now := s.conn.Transport().Loop().Now()
+	if wait := s.allowance.Spend(now, s.server.Rate); wait > 0 {
+		s.allowance.Spend(now+wait, s.server.Rate)
+		s.conn.Transport().Pause()
+		s.conn.SetTimer(wait)
+	}
+}
+
+// EndThrottle takes the place of [Session.TimerFired] in a dialect that calls Throttle.
+func (s *Session) EndThrottle() { s.conn.Transport().Resume() }
+
+// Queue is Begin for a request that has been counted.
+func (s *Session) Queue(id RequestID, isPublish bool, request []byte) *Call {
 	if s.pipeline != nil && !isPublish {
 		s.pipeline.held = bytes.Clone(request)
 		s.conn.Transport().Pause()

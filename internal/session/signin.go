@@ -129,15 +129,21 @@ func (c *Call) identify(t auth.Token, encode Encode[Welcome]) {
 	}
 }
 
+var errUserChanged = unauthorized(Unauthorized, "a connection cannot change its user")
+
+func (sv *Server) tooManyOfUser() error {
+	return overloaded("one user may have %d connections to a node", sv.MaxPerUser)
+}
+
 func (s *Session) connect(who event.Identity) (err error) {
 	sv := s.server
 	switch {
 	case s.client != nil && who.User != s.client.User():
-		return unauthorized(Unauthorized, "a connection cannot change its user")
+		return errUserChanged
 	case s.client != nil:
 		return s.client.Renew(who)
 	case !sv.users.Take(who.User):
-		return overloaded("one user may have %d connections to a node", sv.MaxPerUser)
+		return sv.tooManyOfUser()
 	}
 	output := s.conn.Output()
 	arrival := hub.Arrival{Who: who, Conn: s.conn.Transport(), Member: s, Encoder: output.Encoder, Sink: output.Sink}

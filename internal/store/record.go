@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 // recordFormat is the first byte of every record.
@@ -81,6 +83,9 @@ const (
 // FlagBinary is set in the flags of a record whose data is bytes, and not JSON.
 const FlagBinary = 1
 
+// exceptShift puts a message's Except above its flags, where the first release does not look.
+const exceptShift = 64 - event.TagBits
+
 // Message is what is published in a room.
 type Message struct {
 	// User is empty for the backend.
@@ -91,6 +96,8 @@ type Message struct {
 	Volatile bool
 	// Binary says that Data is bytes, and not JSON.
 	Binary bool
+	// Except is the tag of a connection that is not to get it, or zero.
+	Except uint64
 
 	// Seq is a stored message's place in its shard, and zero otherwise.
 	Seq uint64
@@ -103,7 +110,7 @@ type Message struct {
 
 // EncodeMessage returns a message's record, which copies its data.
 func EncodeMessage(m Message) []byte {
-	r := Record{Kind: KindMessage, Numbers: [3]uint64{uint64(m.Time)}, Text: m.User, Body: m.Data}
+	r := Record{Kind: KindMessage, Numbers: [3]uint64{uint64(m.Time), m.Except << exceptShift}, Text: m.User, Body: m.Data}
 	if m.Binary {
 		r.Numbers[1] |= FlagBinary
 	}
@@ -123,7 +130,7 @@ func decodeMessage(p []byte) (Message, error) {
 	}
 	return Message{
 		User: r.Text, Data: r.Body, Binary: r.Numbers[1]&FlagBinary != 0, Time: int64(r.Numbers[0]),
-		Volatile: r.Kind == KindVolatile, Purge: r.Kind == KindMarker,
+		Except: r.Numbers[1] >> exceptShift, Volatile: r.Kind == KindVolatile, Purge: r.Kind == KindMarker,
 	}, err
 }
 

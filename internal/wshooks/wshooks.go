@@ -9,9 +9,16 @@ import "github.com/roomcast/roomcast/poller"
 // as "unavailable".
 type Admit func() error
 
-// Accept is wsconn.Accept with an [Admit]. Package wsconn sets it. options must
+// Route gives some of a listener's paths to another protocol. Its Options are a
+// wsconn.Options without a Path, whose TLS, Compression and Fallback are the listener's.
+type Route struct {
+	Serves  func(path string) bool
+	Options any
+}
+
+// Accept is wsconn.Accept with an [Admit] and routes. Package wsconn sets it. options must
 // be a wsconn.Options, which cannot be named here without an import cycle.
-var Accept func(options any, admit Admit) func(*poller.Conn) poller.Handler
+var Accept func(options any, admit Admit, others ...Route) func(*poller.Conn) poller.Handler
 
 // BinaryHandler is a wsconn.Handler that can lift TextOnly for its own connection.
 type BinaryHandler interface {

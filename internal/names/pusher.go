@@ -1,0 +1,4 @@
+package names
+
+// PusherPrefix starts the name of the room that a Pusher channel is.
+const PusherPrefix = "pusher:"
