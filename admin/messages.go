@@ -19,13 +19,13 @@ const (
 )
 
 var (
-	messageFields = []string{"data", "encoding", "key", "volatile", "user"}
+	messageFields = []string{"data", "encoding", "key", "volatile", "user", "confirm_ms"}
 	batchedFields = append([]string{"room"}, messageFields...)
 )
 
 func publicationOf(o *object, room string) rooms.Publication {
 	data, binary := o.payload()
-	return rooms.Publication{Room: room, Data: data, Binary: binary, Key: o.text("key"), Volatile: o.flag("volatile"), User: o.text("user")}
+	return rooms.Publication{Room: room, Data: data, Binary: binary, Key: o.text("key"), Volatile: o.flag("volatile"), User: o.text("user"), ConfirmWithin: o.milliseconds("confirm_ms")}
 }
 
 // receipt is empty for a message that was sent without being stored.
@@ -52,14 +52,18 @@ func (a *api) publishBatch(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	receipts := make([]receipt, len(batch))
-	for i, result := range a.Hub.PublishAll(c.workContext(), batch) {
+	return receiptsOf(a.Hub.PublishAll(c.workContext(), batch)), nil
+}
+
+func receiptsOf(results []rooms.Result) map[string][]receipt {
+	receipts := make([]receipt, len(results))
+	for i, result := range results {
 		if receipts[i].Cursor = result.Cursor; result.Err != nil {
 			e := rooms.AsError(result.Err)
 			receipts[i] = receipt{Code: e.Code, Message: e.Message}
 		}
 	}
-	return map[string][]receipt{"results": receipts}, nil
+	return map[string][]receipt{"results": receipts}
 }
 
 func parseBatch(body *object) ([]rooms.Publication, error) {

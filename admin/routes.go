@@ -39,6 +39,7 @@ func paged(filters ...string) []string { return append(filters, "after", "limit"
 var routes = []route{
 	{method: http.MethodPost, pattern: "/rooms/{room}/messages", serve: (*api).publish},
 	{method: http.MethodPost, pattern: "/messages", serve: (*api).publishBatch, timeout: batchTimeout},
+	{method: http.MethodPost, pattern: "/broadcast", serve: (*api).broadcast, timeout: batchTimeout},
 	{method: http.MethodGet, pattern: "/rooms/{room}/messages", serve: (*api).history, query: paged("before")},
 	{method: http.MethodDelete, pattern: "/rooms/{room}/messages", serve: (*api).purge},
 	{method: http.MethodPost, pattern: "/users/{user}/messages", serve: (*api).sendDirect},
@@ -49,6 +50,7 @@ var routes = []route{
 	{method: http.MethodPut, pattern: "/rooms/{room}/members/{user}", serve: (*api).addMember},
 	{method: http.MethodDelete, pattern: "/rooms/{room}/members/{user}", serve: (*api).removeMember},
 
+	{method: http.MethodPost, pattern: "/online", serve: (*api).online},
 	{method: http.MethodGet, pattern: "/connections", serve: (*api).listConnections, query: paged("user", "room", "node")},
 	{method: http.MethodGet, pattern: "/connections/{id}", serve: (*api).showConnection},
 	{method: http.MethodDelete, pattern: "/connections/{id}", serve: (*api).kickConnection},

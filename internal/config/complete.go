@@ -208,6 +208,8 @@ func (s *Settings) completeCluster(from *Sources) {
 		from.refuse("replicas", "%d is not from 1 to 5", s.Replicas)
 	case s.Replicas > 1 && !clustered && s.NATSURL == "":
 		from.refuse("replicas", "more than one needs --cluster-listen or --nats-url")
+	case s.NATSIngest && s.NATSURL == "":
+		from.refuse("nats-ingest", "it needs an external NATS, given with --nats-url")
 	case s.NATSURL != "" && s.HistorySync:
 		from.refuse("history-sync", "it is for the embedded server; set sync_interval: always in the external one's configuration")
 	case s.NATSURL == "" && s.NATSCreds+s.NATSCA+s.NATSCert != "":

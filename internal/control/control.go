@@ -35,6 +35,7 @@ type Control struct {
 		namedRooms  cluster.Call[[]string, []Occupancy]
 		roomUsers   cluster.Call[[]string, map[string][]uint64]
 		connections cluster.Call[ConnectionQuery, []hub.Connection]
+		online      cluster.Call[[]string, []string]
 		direct      cluster.Call[directOrder, int]
 		kick        cluster.Call[kickOrder, int]
 		terminate   cluster.Call[terminateOrder, int]
@@ -51,6 +52,7 @@ func New(h *hub.Hub, opts Options) *Control {
 	c.calls.namedRooms = cluster.Register(h.Cluster, "named rooms", cluster.Wait, c.localNamedRooms)
 	c.calls.roomUsers = cluster.Register(h.Cluster, "room users", cluster.Wait, c.localRoomUsers)
 	c.calls.connections = cluster.Register(h.Cluster, "connections", cluster.Wait, c.localConnections)
+	c.calls.online = cluster.Register(h.Cluster, "online", cluster.Wait, c.onlineHere)
 	c.calls.direct = cluster.Register(h.Cluster, "direct", cluster.Wait, c.directHere)
 	c.calls.kick = cluster.Register(h.Cluster, "kick", cluster.Wait, c.kickHere)
 	c.calls.terminate = cluster.Register(h.Cluster, "terminate", cluster.Wait, c.terminateHere)

@@ -27,7 +27,9 @@ const (
 type Event struct {
 	Kind Kind
 	// Binary says that Data is bytes, and not JSON.
-	Binary             bool
+	Binary bool
+	// Confirm asks members to confirm a message.
+	Confirm            bool
 	Room, User, Cursor string
 	Reason             string
 	Data               []byte

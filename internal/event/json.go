@@ -32,6 +32,9 @@ func hasData(k Kind) bool { return k == Message || k == Direct }
 
 func addHeader(o jsontext.Object, e *Event) jsontext.Object {
 	o = o.Text("room", e.Room).Text("user", e.User).Text("cursor", e.Cursor).Text("reason", e.Reason)
+	if e.Confirm {
+		o = o.Flag("confirm", true)
+	}
 	if hasData(e.Kind) {
 		return o.Number("ts", e.Time)
 	}

@@ -67,7 +67,7 @@ func (n *cursorNames) text(room string, p event.Position) string {
 func (n *cursorNames) gave(room string, c cursor) bool { return n.at(room, c.seq) == c }
 
 func (n *cursorNames) message(room string, m store.Message) *event.Event {
-	return &event.Event{Kind: event.Message, Room: room, User: m.User, Data: m.Data, Binary: m.Binary, Except: m.Except, Time: m.Time, Cursor: n.at(room, m.Seq).String()}
+	return &event.Event{Kind: event.Message, Room: room, User: m.User, Data: m.Data, Binary: m.Binary, Confirm: m.ConfirmMS != 0, Except: m.Except, Time: m.Time, Cursor: n.at(room, m.Seq).String()}
 }
 
 func (n *cursorNames) with(t store.Timeline) *cursorNames {

@@ -189,6 +189,9 @@ func (t *trimmer) evictOldest(ctx context.Context, state store.ShardState, exces
 			}
 		}
 	}
+	if err := t.beforeTrim(ctx, "", through); err != nil {
+		return err
+	}
 	if err := t.store.TrimShard(ctx, t.index, through); err != nil {
 		return err
 	}

@@ -201,6 +201,7 @@ func (s *shard) restart(state store.ShardState, timelines store.Timelines) {
 	s.position = event.Position{Epoch: s.position.Epoch + 1, Seq: state.End.Seq}
 	s.names.Store(&cursorNames{epoch: s.position.Epoch, streamEpoch: state.End.Epoch, timelines: timelines})
 	s.early, s.earlyBytes = nil, 0
+	s.observedFrom = s.position.Seq
 	s.recent.reset(s.position.Seq)
 	s.indexes.reset()
 	s.first = state.First
@@ -289,7 +290,7 @@ func (f *follower) jump(ctx context.Context) error {
 	if !f.verified() || state.End.Seq <= f.position.Seq {
 		return nil
 	}
-	f.position.Seq = state.End.Seq
+	f.position.Seq, f.observedFrom = state.End.Seq, state.End.Seq
 	f.names.Store(&cursorNames{epoch: f.position.Epoch, streamEpoch: had.Epoch, timelines: timelines})
 	f.recent.reset(f.position.Seq)
 	f.indexes.reset()

@@ -29,6 +29,7 @@ type History struct {
 	store           *store.Store
 	log             *slog.Logger
 	shards          [store.Shards]shard
+	observer        Observer // may be nil
 	reads           storeReads
 	complain        rate.Sometimes
 	started         time.Time

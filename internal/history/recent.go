@@ -29,6 +29,7 @@ type recentMessage struct {
 	time       int64
 	except     uint64
 	binary     bool
+	confirmMS  uint32
 	// floor is zero for a message. Otherwise the room may not be replayed from before it.
 	floor uint64
 	// event is made by the first replay, and shared with the later ones.
@@ -44,7 +45,7 @@ func (c *recentCache) reset(from uint64) {
 
 // add takes the record that follows all others.
 func (c *recentCache) add(r store.Followed) {
-	m := &recentMessage{room: r.Room, user: r.User, data: r.Data, binary: r.Binary, except: r.Except, seq: r.Seq, time: r.Time, floor: r.NewFloor()}
+	m := &recentMessage{room: r.Room, user: r.User, data: r.Data, binary: r.Binary, confirmMS: r.ConfirmMS, except: r.Except, seq: r.Seq, time: r.Time, floor: r.NewFloor()}
 	if r.Purge {
 		for _, earlier := range c.byRoom[m.room] {
 			c.bytes -= earlier.size()
@@ -116,7 +117,7 @@ func (s *shard) recentSpan(room string, after event.Position, limit int) (Span, 
 	span.records = make([]Record, len(messages))
 	for i, m := range messages {
 		if m.event == nil {
-			m.event = s.names.Load().message(room, store.Message{User: m.user, Data: m.data, Binary: m.binary, Except: m.except, Time: m.time, Seq: m.seq})
+			m.event = s.names.Load().message(room, store.Message{User: m.user, Data: m.data, Binary: m.binary, ConfirmMS: m.confirmMS, Except: m.except, Time: m.time, Seq: m.seq})
 		}
 		span.records[i] = Record{m.seq, m.event}
 	}

@@ -133,6 +133,9 @@ func (t *trimmer) trim(ctx context.Context, room string, view roomView, kept sto
 }
 
 func (t *trimmer) trimThrough(ctx context.Context, room string, floor event.Position) error {
+	if err := t.beforeTrim(ctx, room, floor.Seq); err != nil {
+		return err
+	}
 	if !t.verified() || t.names.Load().epoch != floor.Epoch {
 		return errBehind // the floor may be of another history
 	}

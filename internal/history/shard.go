@@ -41,19 +41,20 @@ type shard struct {
 	roomLimit atomic.Int64
 	usage     usage
 
-	mu         sync.Mutex
-	first      uint64 // the stream has nothing before it
-	toLoad     []*roomIndex
-	loading    bool // loadIndexes is running
-	indexes    indexCache
-	position   event.Position   // every record up to here has been applied
-	lastLive   uint64           // the newest live copy
-	wentBack   bool             // live copies have, on this connection
-	early      []store.Followed // live copies past a hole, in order
-	earlyBytes int
-	waiting    []waiter
-	rooms      map[string]*Room
-	recent     recentCache
+	mu           sync.Mutex
+	first        uint64 // the stream has nothing before it
+	toLoad       []*roomIndex
+	loading      bool // loadIndexes is running
+	indexes      indexCache
+	position     event.Position   // every record up to here has been applied
+	observedFrom uint64           // and every one after here has been observed
+	lastLive     uint64           // the newest live copy
+	wentBack     bool             // live copies have, on this connection
+	early        []store.Followed // live copies past a hole, in order
+	earlyBytes   int
+	waiting      []waiter
+	rooms        map[string]*Room
+	recent       recentCache
 	// No room's cursor is older than this, in either respect.
 	oldestCursor givenCursor
 }
@@ -126,6 +127,7 @@ func (s *shard) apply(r store.Followed, live bool) {
 	}
 	s.indexes.add(r, int(s.roomLimit.Load()))
 	s.countRecord(r)
+	s.observe(r)
 	switch s.recent.add(r); {
 	case room == nil || r.Floor != 0:
 	case r.Err != nil:

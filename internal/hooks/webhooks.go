@@ -34,7 +34,7 @@ const (
 
 // EventTypes lists the types of webhook.
 func EventTypes() []string {
-	return []string{userOnline, userOffline, roomOccupied, roomVacated, messagePublished}
+	return []string{userOnline, userOffline, roomOccupied, roomVacated, messageUnconfirmed, messagePublished}
 }
 
 const (

@@ -91,6 +91,18 @@ func (h *Hub) ClientsOf(user string) (clients []*Client) {
 	return d.aliases.addHolders(clients, user)
 }
 
+// HasClientOf reports whether a user has a client.
+func (h *Hub) HasClientOf(user string) (found bool) {
+	d := &h.clients
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.byUser.Ascend(&Client{user: user}, func(c *Client) bool {
+		found = c.user == user
+		return false
+	})
+	return found
+}
+
 // ClientID returns the id of this node's client with a number.
 func (h *Hub) ClientID(number uint64) string {
 	return fmt.Sprintf("%08x-%010x", h.bus.ID()>>32, number)

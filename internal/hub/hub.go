@@ -17,6 +17,7 @@ import (
 	"github.com/roomcast/roomcast/bus"
 	"github.com/roomcast/roomcast/internal/bans"
 	"github.com/roomcast/roomcast/internal/cluster"
+	"github.com/roomcast/roomcast/internal/confirm"
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/fanout"
 	"github.com/roomcast/roomcast/internal/flow"
@@ -40,7 +41,9 @@ type Options struct {
 	// KeepSets keeps what [presence.Tracker.Follow] needs.
 	KeepSets bool
 	Stored   func(stored Receipt, done func(error))
-	Logger   *slog.Logger
+	// Unconfirmed, if set, lets the backend ask for confirmations.
+	Unconfirmed confirm.Report
+	Logger      *slog.Logger
 }
 
 // Hub is one node's rooms and clients.
@@ -57,6 +60,8 @@ type Hub struct {
 	clients directory
 	pace    cluster.Call[[]string, bool]
 	counts  counters
+
+	confirmations *confirm.Tracker // nil if the node takes none
 
 	// The backend's publishes that have to wait: for the bus, by whether they are stored, or for a loop.
 	heldBack    map[bool]*flow.Line
@@ -98,6 +103,7 @@ func New(opts Options) *Hub {
 			Retention: opts.Retention, LongestTTL: opts.LongestTTL,
 		})
 	}
+	h.trackConfirmations()
 	return h
 }
 
@@ -129,6 +135,9 @@ func (h *Hub) Prepare(ctx context.Context) error {
 		}
 	}
 	h.running.Go(func() { h.Bans.Follow(h.ctx) })
+	if h.confirmations != nil {
+		h.running.Go(func() { h.confirmations.Run(h.ctx) })
+	}
 	h.ready.Store(true)
 	return nil
 }

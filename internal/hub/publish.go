@@ -36,6 +36,8 @@ type Publication struct {
 	Volatile bool
 	// User is who it appears to be from. A client's own id replaces it.
 	User string
+	// ConfirmWithin asks for a member's confirmation in that time. It is only for the backend.
+	ConfirmWithin time.Duration
 	// Except is the tag of a connection that is not to get it, or zero.
 	Except uint64
 }
@@ -96,6 +98,7 @@ func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
 		return
 	}
 	scope := "user " + c.user
+	p.ConfirmWithin = 0
 	if p.User = c.UserIn(p.Room); names.IsAnonymous(c.user) {
 		scope = "anonymous" // their ids change with every connection, and a retry needs a new one
 	}
@@ -138,6 +141,9 @@ func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err er
 func (h *Hub) submit(ctx context.Context, p Publication, done func(cursor string, err error)) {
 	stored := h.stores(p)
 	err := cmp.Or(h.Check(p), h.CheckReady())
+	if err == nil {
+		err = h.admitConfirmation(ctx, p)
+	}
 	for whenOpen := h.congestion(p.Room, stored); whenOpen != nil && err == nil; whenOpen = h.congestion(p.Room, stored) {
 		err = flow.Await(ctx, whenOpen)
 	}
@@ -198,6 +204,9 @@ func (h *Hub) publish(p Publication, stored bool, scope string, done func(string
 func (h *Hub) store(p Publication, m bus.Message, scope string, began time.Time, done func(string, error)) error {
 	if p.Key != "" {
 		p.Key = scope + "\x00" + p.Key
+	}
+	if p.ConfirmWithin != 0 {
+		m.ConfirmMS, done = uint32(p.ConfirmWithin.Milliseconds()), h.afterConfirmationIsSaved(p.Room, done)
 	}
 	if h.opts.Stored != nil {
 		m.Data = bytes.Clone(m.Data)

@@ -52,6 +52,8 @@ type node struct {
 	webhooks *hooks.Webhooks // nil without a URL for them
 	sessions *session.Server
 
+	stopIngest func()
+
 	reloading    Reloading
 	reloads      sync.WaitGroup
 	setAdminKeys func([]string)
@@ -74,11 +76,12 @@ func (n *node) stop() {
 
 func (n *node) start(ctx context.Context) error {
 	prepare := func() error { return n.prepare(ctx) }
+	startIngest := func() error { return n.startIngest(ctx) }
 	open := []func() error{n.startLoops, n.openBus, n.connectBackend, n.startHub}
-	serve := []func() error{prepare, n.listenForAdmins, n.listenForClients}
+	serve := []func() error{prepare, startIngest, n.listenForAdmins, n.listenForClients}
 	if n.ClusterListen != "" {
 		// Its store may be long in coming, and meanwhile probes must see that it is alive.
-		serve = []func() error{n.listenForAdmins, n.listenForClients, prepare}
+		serve = []func() error{n.listenForAdmins, n.listenForClients, prepare, startIngest}
 	}
 	for _, step := range slices.Concat(open, serve) {
 		if err := step(); err != nil {
@@ -86,6 +89,7 @@ func (n *node) start(ctx context.Context) error {
 		}
 	}
 	n.sendWebhooks()
+	n.onStop(n.stopIngest) // ahead of the loops, which a batch waits for
 	return nil
 }
 
@@ -154,7 +158,11 @@ func (n *node) startHub() error {
 		},
 	}
 	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version, Removed: n.authHook.Forget}
+	if n.webhooks.SendsUnconfirmed() {
+		opts.Unconfirmed = n.webhooks.Unconfirmed
+	}
 	n.hub = hub.New(opts)
+	n.measureConfirmations()
 	n.control = control.New(n.hub, operator)
 	n.hub.Start()
 	n.onStop(n.hub.Close)

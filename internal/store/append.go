@@ -64,6 +64,8 @@ func parseAck(reply []byte) (seq uint64, err error) {
 		return 0, Unavailable(err)
 	case ack.Error != nil && ack.Error.ErrorCode == storeFailed && ack.Error.Description == "maximum bytes exceeded":
 		return 0, Unavailable(ErrFull)
+	case ack.Error != nil && ack.Error.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence:
+		return 0, errNotFirst
 	case ack.Error != nil:
 		return 0, Unavailable(fmt.Errorf("the store refused the write: %s", ack.Error.Description))
 	case ack.Seq == 0:

@@ -99,6 +99,7 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 			return context.Cause(ctx)
 		}
 		restored.Messages++
+		m.ConfirmMS = 0 // a backup does not say whether it was confirmed
 		writes.Add(1)
 		finish := func(_ Position, err error) {
 			if err != nil {

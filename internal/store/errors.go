@@ -17,6 +17,7 @@ var (
 
 	errAckTimeout = Unavailable(errors.New("the store did not answer in time"))
 	errOverloaded = Unavailable(errors.New("the store has more to write than it can; this was not stored"))
+	errNotFirst   = Unavailable(errors.New("another write to the same subject came first"))
 	errNoStore    = Unavailable(errors.New("the store is not running, or has no leader"))
 )
 

@@ -49,6 +49,14 @@ func (f Followed) NewFloor() uint64 {
 	return f.Floor
 }
 
+// Changes returns the sequence numbers of the earlier messages that a record replaces or deletes. to is zero if there are none.
+func (f Followed) Changes() (from, to uint64) {
+	if f.Purge {
+		return 0, f.Seq
+	}
+	return 0, 0
+}
+
 // Follow must be called before the bus starts.
 func (s *Store) Follow(f Follower) { s.follower = &f }
 

@@ -65,12 +65,15 @@ func DecodeRecord(p []byte) (r Record, err error) {
 
 // The kinds of record, and what their numbers, text and body hold.
 const (
-	KindMessage  = 1 // time, flags; user; data
+	KindMessage  = 1 // time, flags, milliseconds for its confirmation; user; data
 	KindVolatile = 2 // the same
 	KindMarker   = 3 // nothing: it marks a purge, or is a checkpoint
 	KindEntry    = 4 // nothing; nothing; a table's value, or a job
 	KindTimeline = 5 // id, 1 after a loss
 	KindFloor    = 6 // the sequence number up to which its room has been trimmed
+
+	KindAwaited = 14 // a message's sequence number, its time, when its confirmation is due; its room; its cursor
+	KindSettled = 15 // nothing: a message no longer awaits its confirmation
 
 	KindBeat     = 16 // sender, beat number, release; node name; its NATS server's id, a space, and what stands for its rules
 	KindGreeting = 17 // the same, and asks for a beat in return
@@ -96,6 +99,8 @@ type Message struct {
 	Volatile bool
 	// Binary says that Data is bytes, and not JSON.
 	Binary bool
+	// ConfirmMS is how many milliseconds members have to confirm it, or zero if they need not.
+	ConfirmMS uint32
 	// Except is the tag of a connection that is not to get it, or zero.
 	Except uint64
 
@@ -111,7 +116,7 @@ type Message struct {
 // EncodeMessage returns a message's record, which copies its data.
 func EncodeMessage(m Message) []byte {
 	r := Record{Kind: KindMessage, Numbers: [3]uint64{uint64(m.Time), m.Except << exceptShift}, Text: m.User, Body: m.Data}
-	if m.Binary {
+	if r.Numbers[2] = uint64(m.ConfirmMS); m.Binary {
 		r.Numbers[1] |= FlagBinary
 	}
 	switch {
@@ -130,7 +135,7 @@ func decodeMessage(p []byte) (Message, error) {
 	}
 	return Message{
 		User: r.Text, Data: r.Body, Binary: r.Numbers[1]&FlagBinary != 0, Time: int64(r.Numbers[0]),
-		Except: r.Numbers[1] >> exceptShift, Volatile: r.Kind == KindVolatile, Purge: r.Kind == KindMarker,
+		Except: r.Numbers[1] >> exceptShift, Volatile: r.Kind == KindVolatile, Purge: r.Kind == KindMarker, ConfirmMS: uint32(r.Numbers[2]),
 	}, err
 }
 

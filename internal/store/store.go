@@ -9,6 +9,7 @@ package store
 
 import (
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -94,6 +95,8 @@ type Store struct {
 	retentionVersion atomic.Uint64
 	currentShards    atomic.Uint32 // a bit for each that has today's format
 	damaged          chan struct{} // a stream has vanished
+
+	confirmationReplicas sync.Once
 }
 
 // New returns a store that needs [Store.Attach] and then [Store.Prepare].

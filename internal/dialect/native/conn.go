@@ -29,7 +29,7 @@ func (c *conn) OnMessage(kind wsconn.Kind, payload []byte) {
 	if r.parseMessage(kind, payload); r.op != opPublish {
 		payload = keepable(kind, payload)
 	}
-	if call := c.session.Begin(r.id, r.op == opPublish, payload); call != nil {
+	if call := c.session.Begin(r.id, r.op == opPublish || r.op == opConfirm, payload); call != nil {
 		c.handle(call, &r)
 	}
 }
@@ -78,6 +78,10 @@ func (c *conn) handle(call *session.Call, r *request) {
 		query := presence.Query{Room: r.room(), After: r.text(fieldAfter), Limit: r.count(fieldLimit)}
 		if r.err == nil {
 			call.Presence(query, encodePresence)
+		}
+	case op == opConfirm:
+		if room, target := r.room(), r.text(fieldTarget); r.err == nil {
+			call.Confirm(room, target, encodeOK)
 		}
 	case op == opPing:
 		call.Ping(encodeOK)

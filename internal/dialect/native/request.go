@@ -21,11 +21,12 @@ const (
 	opHistory
 	opPresence
 	opPing
+	opConfirm
 )
 
 var operations = map[string]operation{
 	"hello": opHello, "join": opJoin, "leave": opLeave, "publish": opPublish,
-	"history": opHistory, "presence": opPresence, "ping": opPing,
+	"history": opHistory, "presence": opPresence, "ping": opPing, "confirm": opConfirm,
 }
 
 // request is a client's message, whose bytes it borrows. Its getters take an
@@ -59,6 +60,7 @@ const (
 	fieldBefore
 	fieldAfter
 	fieldLimit
+	fieldTarget
 	fieldEncoding
 	fieldBinary
 	fieldRooms
@@ -69,7 +71,7 @@ const (
 
 var fieldNames = [fieldCount]string{
 	"op", "id", "room", "data", "user", "token", "info", "key", "volatile", "retry",
-	"since", "last", "presence", "before", "after", "limit",
+	"since", "last", "presence", "before", "after", "limit", "target",
 	"encoding", "binary", "rooms", "unread", "status",
 }
 

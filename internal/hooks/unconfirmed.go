@@ -1,0 +1,25 @@
+package hooks
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/jsontext"
+)
+
+const messageUnconfirmed = "message.unconfirmed"
+
+// SendsUnconfirmed says whether messages may ask for a confirmation. w may be nil.
+func (w *Webhooks) SendsUnconfirmed() bool { return w != nil && w.wants(messageUnconfirmed) }
+
+// Unconfirmed queues the webhook for a message that nobody confirmed in time. Every node gives it the same id.
+func (w *Webhooks) Unconfirmed(m *event.Event, _ uint64, due time.Time, done func(error)) {
+	data := event.AddFields(jsontext.Begin(nil), m)
+	if m.Data == nil && !m.Binary {
+		data = data.Raw("data", []byte("null")).Flag("redacted", true)
+	}
+	id := sha256.Sum256([]byte(messageUnconfirmed + "\x00" + m.Room + "\x00" + m.Cursor))
+	w.enqueue(job{ID: fmt.Sprintf("msg_%x", id[:16]), Time: due.UnixMilli(), Type: messageUnconfirmed, Data: data.End()}, done)
+}
