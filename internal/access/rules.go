@@ -50,6 +50,7 @@ type Rule struct {
 	Match             names.Pattern
 	Read, Write       Audience
 	History, Presence bool
+	PublishHook       bool
 	// SaysHistory tells a History that was written from one that is the default.
 	SaysHistory bool
 	// HistorySize and HistoryTTL are zero where the flags of those names apply.

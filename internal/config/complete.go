@@ -256,6 +256,9 @@ func (s *Settings) completeBackend(from *Sources) {
 	if s.AuthHookURL == "" && !s.Dev && s.Rules.UsesAudience(access.Backend) {
 		from.refuse("auth-hook-url", `it is needed, because a rule in %s says "backend"`, from.file.path)
 	}
+	if s.AuthHookURL == "" && slices.ContainsFunc(s.Rules.List, func(r access.Rule) bool { return r.PublishHook }) {
+		from.refuse("auth-hook-url", "it is needed, because a rule in %s says publish-hook = true", from.file.path)
+	}
 	if err := hooks.CheckSecret(s.HookSecret); err != nil && s.AuthHookURL+s.WebhookURL != "" {
 		from.refuse("hook-secret", `%v; make one with: echo "whsec_$(openssl rand -base64 32)"`, err)
 	}

@@ -147,7 +147,7 @@ func parseRule(table map[string]any, flags map[string]*kong.Flag) (rule access.R
 		return rule, err
 	}
 	audiences := map[string]*access.Audience{"read": &rule.Read, "write": &rule.Write}
-	switches := map[string]*bool{"history": &rule.History, "presence": &rule.Presence}
+	switches := map[string]*bool{"history": &rule.History, "presence": &rule.Presence, "publish-hook": &rule.PublishHook}
 	rule.History, rule.Presence, rule.SaysHistory = true, true, table["history"] != nil
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		text, isText := table[key].(string)
@@ -169,7 +169,7 @@ func parseRule(table map[string]any, flags map[string]*kong.Flag) (rule access.R
 			rule.HistorySize, err = parseHistorySize(table[key])
 		case key == "history-ttl":
 			rule.HistoryTTL, err = parseHistoryTTL(table[key])
-		case key == "history_size" || key == "history_ttl":
+		case key == "publish_hook" || key == "history_size" || key == "history_ttl":
 			return rule, fmt.Errorf("unknown key %q; did you mean %q?", key, strings.ReplaceAll(key, "_", "-"))
 		case flags[key] != nil:
 			err = errors.New("this is not part of a rule; put it above the first [[rooms]]")

@@ -40,6 +40,7 @@ const (
 var (
 	errNoVerdict  = event.Unavailable.Errorf("the application's backend did not say whether this is allowed")
 	errOverloaded = event.Unavailable.Errorf("the application's backend has more questions than it can answer")
+	errNoDecision = errors.New(`its answer is neither {"allow":true} nor {"allow":false}`)
 )
 
 // Options says where the backend is.
@@ -162,7 +163,7 @@ func (h *AuthHook) Redirect(opts Options) {
 }
 
 func (h *AuthHook) answerQuestion(q question) {
-	if !h.awaitTurn() {
+	if !awaitTurn(h.ctx, h.turns) {
 		h.countFailure(errOverloaded)
 		h.finishQuestion(q, verdict{err: errOverloaded})
 		return
@@ -175,11 +176,11 @@ func (h *AuthHook) answerQuestion(q question) {
 	}
 }
 
-// awaitTurn reports whether the question's turn came in time.
-func (h *AuthHook) awaitTurn() bool {
-	ctx, cancel := context.WithTimeout(h.ctx, maxWait)
+// awaitTurn reports whether a call's turn came in time.
+func awaitTurn(ctx context.Context, turns *flow.Line) bool {
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	return h.turns.Wait(ctx) == nil
+	return turns.Wait(ctx) == nil
 }
 
 func (h *AuthHook) countFailure(cause error) {
@@ -230,7 +231,7 @@ func (h *AuthHook) call(ctx context.Context, q question) (allowed bool, err erro
 	case status/100 != 2:
 		return false, unexpected(status)
 	case json.Unmarshal(answer, &decision) != nil || decision.Allow == nil:
-		return false, errors.New(`its answer is neither {"allow":true} nor {"allow":false}`)
+		return false, errNoDecision
 	}
 	return *decision.Allow, nil
 }

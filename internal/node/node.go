@@ -44,13 +44,14 @@ type node struct {
 	log     *slog.Logger
 	metrics *prometheus.Registry
 
-	server   *poller.Server
-	bus      *bus.Bus
-	hub      *hub.Hub
-	control  *control.Control
-	authHook *hooks.AuthHook // also without a URL, which a reload may bring
-	webhooks *hooks.Webhooks // nil without a URL for them
-	sessions *session.Server
+	server      *poller.Server
+	bus         *bus.Bus
+	hub         *hub.Hub
+	control     *control.Control
+	authHook    *hooks.AuthHook // also without a URL, which a reload may bring
+	publishHook *hooks.PublishHook
+	webhooks    *hooks.Webhooks // nil without a URL for them
+	sessions    *session.Server
 
 	stopIngest func()
 
@@ -129,6 +130,8 @@ func (n *node) connectBackend() (err error) {
 		return err
 	}
 	n.onStop(n.authHook.Close)
+	n.publishHook = hooks.NewPublishHook(n.hookOptions(n.Settings, n.AuthHookURL), n.MaxData())
+	n.onStop(n.publishHook.Close)
 	if n.WebhookURL != "" {
 		n.webhooks = hooks.NewWebhooks(n.hookOptions(n.Settings, n.WebhookURL), n.bus, n.WebhookEvents)
 	}

@@ -81,7 +81,7 @@ func (n *node) listenForClients() (err error) {
 	sessions := session.Options{
 		Terms: session.Terms{Node: n.bus.Name(), MaxMessage: int(n.MaxMessage), Heartbeat: n.Heartbeat.Duration, KeyWindow: store.Of(n.bus).KeyWindow()},
 		Hub:   n.hub, Tokens: tokens, Rules: n.Rules(), Dev: n.Dev,
-		Origins: origins(n.Settings), AskBackend: n.authHook.Ask, Proxies: n.TrustedProxies,
+		Origins: origins(n.Settings), AskBackend: n.authHook.Ask, AskPublishHook: n.publishHook.Ask, Proxies: n.TrustedProxies,
 		Rate: n.ClientRate, MaxConnections: n.MaxConnections, MaxPerUser: n.MaxPerUser, MaxPerAddress: n.MaxPerAddress,
 		Metrics: n.metrics, Logger: n.log,
 	}

@@ -129,6 +129,7 @@ func (n *node) apply(ctx context.Context, next *config.Settings) error {
 
 func (n *node) redirectAuthHook(s *config.Settings) {
 	n.authHook.Redirect(n.hookOptions(s, s.AuthHookURL))
+	n.publishHook.Redirect(n.hookOptions(s, s.AuthHookURL))
 }
 
 func origins(s *config.Settings) access.Origins {

@@ -1,6 +1,10 @@
 package session
 
-import "github.com/roomcast/roomcast/internal/access"
+import (
+	"cmp"
+
+	"github.com/roomcast/roomcast/internal/access"
+)
 
 // accessSettings is what a reload replaces, in one step.
 type accessSettings struct {
@@ -18,3 +22,18 @@ func (sv *Server) Rules() access.Rules { return sv.access.Load().rules }
 
 // Origins returns the origins in force.
 func (sv *Server) Origins() access.Origins { return sv.access.Load().origins }
+
+// askBackend calls done on the loop, with the auth hook's verdict.
+func (s *Session) askBackend(action access.Action, room string, done func(error)) {
+	s.server.AskBackend(action, s.client.User(), room, s.onLoop(func(err error) {
+		done(cmp.Or(s.recheck(action, room), err))
+	}))
+}
+
+// recheck refuses a request whose right a reload has taken away while it waited.
+func (s *Session) recheck(action access.Action, room string) error {
+	if s.server.Rules().Decide(s.client.User(), s.grants, action, room) == access.Deny {
+		return access.Denial(action, room)
+	}
+	return nil
+}

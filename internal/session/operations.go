@@ -14,11 +14,11 @@ var errUnsafeRetry = event.Unavailable.Errorf("this message would not be stored,
 
 // authorize calls done on the loop, before it returns unless the backend has to be asked.
 func (s *Session) authorize(action access.Action, room string, done func(error)) {
-	switch user := s.client.User(); s.server.Rules().Decide(user, s.grants, action, room) {
+	switch s.server.Rules().Decide(s.client.User(), s.grants, action, room) {
 	case access.Allow:
 		done(nil)
 	case access.AskBackend:
-		s.server.AskBackend(action, user, room, s.onLoop(done))
+		s.askBackend(action, room, done)
 	default:
 		done(access.Denial(action, room))
 	}
@@ -93,23 +93,38 @@ func (c *Call) Publish(p hub.Publication, retry bool, encode Encode[string]) {
 	if !c.signedIn() {
 		return
 	}
-	switch user := s.client.User(); sv.Rules().Decide(user, s.grants, access.Write, p.Room) {
+	switch sv.Rules().Decide(s.client.User(), s.grants, access.Write, p.Room) {
 	case access.Allow:
-		c.submit(p, retry, encode)
+		if s.mustPropose(p.Room) {
+			c.proposePublish(p, retry, encode)
+		} else {
+			c.submit(p, retry, encode)
+		}
 	case access.AskBackend:
 		kept := p
 		kept.Data = bytes.Clone(p.Data)
 		c.pause()
-		sv.AskBackend(access.Write, user, p.Room, s.onLoop(func(err error) {
+		s.askBackend(access.Write, p.Room, func(err error) {
 			if c.resume(); err != nil {
 				c.Fail(err)
 			} else {
-				c.submit(kept, retry, encode)
+				c.proposePublish(kept, retry, encode)
 			}
-		}))
+		})
 	default:
 		c.Fail(access.Denial(access.Write, p.Room))
 	}
+}
+
+func (c *Call) proposePublish(p hub.Publication, retry bool, encode Encode[string]) {
+	request := access.Proposal{
+		Action: access.Publish, Room: p.Room, Content: access.Content{Data: p.Data, Binary: p.Binary},
+		Key: p.Key, Volatile: p.Volatile,
+	}
+	c.propose(request, func(allowed access.Content) {
+		p.Data, p.Binary = allowed.Data, allowed.Binary
+		c.submit(p, retry, encode)
+	})
 }
 
 func (c *Call) submit(p hub.Publication, retry bool, encode Encode[string]) {

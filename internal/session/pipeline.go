@@ -19,6 +19,8 @@ type pipeline struct {
 	held  []byte  // a request that waits for them; the connection is paused
 	full  bool    // it is paused for maxPipelined
 
+	proposals *proposalQueue // nil until a call needs the publish hook
+
 	// Most pipelines only ever have one call, and then take one allocation.
 	first     Call
 	firstOnly [1]*Call

@@ -32,6 +32,9 @@ type Options struct {
 	// AskBackend calls the auth hook, and then done, from any goroutine and
 	// perhaps before it returns. It is needed if a rule says so.
 	AskBackend func(action access.Action, user, room string, done func(error))
+	// AskPublishHook is the same for the publish hook, and retains the proposal's data. further
+	// says that the client has other calls open.
+	AskPublishHook func(p access.Proposal, further bool, done func(access.Content, error))
 	// Dev lets a client name its own user.
 	Dev bool
 

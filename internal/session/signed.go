@@ -96,6 +96,6 @@ func (c *Call) PublishAsMember(p hub.Publication, encode Encode[string]) {
 	case !s.client.IsIn(p.Room):
 		c.Fail(event.Forbidden.Errorf("the connection has not subscribed to %q", p.Room))
 	default:
-		c.submit(p, false, encode)
+		c.proposePublish(p, false, encode)
 	}
 }
