@@ -30,6 +30,7 @@ type commandLine struct {
 	Models  modelsCommand  `cmd:"" help:"Compare the five I/O models."`
 	Scale   scaleCommand   `cmd:"" help:"Show how cost grows with size, reactors, nodes, TLS and compression."`
 	Hold    holdCommand    `cmd:"" help:"Hold very many connections on a cluster, and broadcast to them all."`
+	Hook    hookCommand    `cmd:"" help:"Publish through a publish hook that takes a while to answer."`
 	Soak    soakCommand    `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
 }
 

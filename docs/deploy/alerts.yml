@@ -155,6 +155,22 @@ groups:
           summary: "{{ $labels.instance }} has given up on webhooks"
           description: The backend has missed events for good.
 
+      - alert: RoomcastPublishHookFailing
+        expr: sum without (result) (rate(roomcast_publish_hook_calls_total{result=~"failed|overloaded"}[5m])) > 0.1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} gets no verdict from the publish hook"
+          description: The backend is down, slow or wrong, and clients' messages are refused.
+
+      - alert: RoomcastReloadRefused
+        expr: roomcast_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused its new configuration"
+          description: It runs on the old one, and would not start with this one. Its log has the cause.
+
       - alert: RoomcastWrongAdminKey
         expr: rate(roomcast_admin_requests_total{code="unauthorized"}[5m]) > 0.1
         for: 10m
