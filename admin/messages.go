@@ -19,13 +19,13 @@ const (
 )
 
 var (
-	messageFields = []string{"data", "encoding", "key", "volatile", "user", "confirm_ms"}
+	messageFields = []string{"data", "encoding", "slot", "key", "volatile", "user", "confirm_ms"}
 	batchedFields = append([]string{"room"}, messageFields...)
 )
 
 func publicationOf(o *object, room string) rooms.Publication {
 	data, binary := o.payload()
-	return rooms.Publication{Room: room, Data: data, Binary: binary, Key: o.text("key"), Volatile: o.flag("volatile"), User: o.text("user"), ConfirmWithin: o.milliseconds("confirm_ms")}
+	return rooms.Publication{Room: room, Data: data, Binary: binary, Slot: slotOf(o), Key: o.text("key"), Volatile: o.flag("volatile"), User: o.text("user"), ConfirmWithin: o.milliseconds("confirm_ms")}
 }
 
 // receipt is empty for a message that was sent without being stored.

@@ -42,6 +42,7 @@ var routes = []route{
 	{method: http.MethodPost, pattern: "/broadcast", serve: (*api).broadcast, timeout: batchTimeout},
 	{method: http.MethodGet, pattern: "/rooms/{room}/messages", serve: (*api).history, query: paged("before")},
 	{method: http.MethodDelete, pattern: "/rooms/{room}/messages", serve: (*api).purge},
+	{method: http.MethodGet, pattern: "/rooms/{room}/state", serve: (*api).listState, query: paged()},
 	{method: http.MethodPost, pattern: "/users/{user}/messages", serve: (*api).sendDirect},
 
 	{method: http.MethodGet, pattern: "/rooms", serve: (*api).listRooms, query: paged("prefix", "stored")},

@@ -145,6 +145,9 @@ func (b *Bus) contain() {
 func (b *Bus) route(msg *nats.Msg) {
 	var err error
 	subject, isLive := msg.Subject, strings.HasPrefix(msg.Subject, b.subjects.Live())
+	if isLive && b.store.TakeLiveSlot(msg) {
+		return
+	}
 	if isLive || msg.Sub.Subject != subject && strings.HasPrefix(subject, b.subjects.Room("")) {
 		var room string
 		room, err = b.store.TakeLive(msg)

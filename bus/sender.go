@@ -77,10 +77,13 @@ func (b *Bus) Alone() bool { return b.alone }
 // subscribed to room. If it returns no error, done is called once the server
 // has the message. It copies m.Data. Callers hold back while [Bus.Full].
 func (b *Bus) Broadcast(room string, m Message, done func(error)) error {
+	return b.broadcast(b.store.BroadcastSubject(room, m), store.EncodeMessage(m), done)
+}
+
+func (b *Bus) broadcast(subject string, payload []byte, done func(error)) error {
 	if !b.connected.Load() {
 		return store.ErrDisconnected
 	}
-	subject, payload := b.store.BroadcastSubject(room, m), store.EncodeMessage(m)
 	charge := len(payload) + store.MessageCharge
 	finish := func(err error) {
 		if err == nil {
@@ -125,6 +128,9 @@ func (b *Bus) Sync(done func(missing []string, err error)) {
 }
 
 func init() {
+	bushooks.Broadcast = func(bus any, subject string, payload []byte, done func(error)) error {
+		return bus.(*Bus).broadcast(subject, payload, done)
+	}
 	bushooks.AwaitSubscriptions = func(bus any, done func(error)) {
 		bus.(*Bus).confirmSubscriptions(confirmation{subscribed: done})
 	}

@@ -56,6 +56,9 @@ type Rule struct {
 	// HistorySize and HistoryTTL are zero where the flags of those names apply.
 	HistorySize int
 	HistoryTTL  time.Duration
+	Slots       Slots
+	// StateTTL is zero where a slot's value lasts until it is replaced.
+	StateTTL time.Duration
 }
 
 // The most that a rule may keep.

@@ -11,3 +11,6 @@ var AwaitSubscriptions func(bus any, done func(error))
 // AnnounceRules tells the other nodes of the follower's new rules at once, and calls done on the
 // bus's receiver after a Bus.Sync, whatever its outcome. Package bus sets it.
 var AnnounceRules func(bus any, done func())
+
+// Broadcast is Bus.Broadcast for any record. It retains payload. Package bus sets it.
+var Broadcast func(bus any, subject string, payload []byte, done func(error)) error

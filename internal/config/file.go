@@ -163,13 +163,17 @@ func parseRule(table map[string]any, flags map[string]*kong.Flag) (rule access.R
 			err = fmt.Errorf("%q starts or ends with a space, which would be part of the name", text)
 		case key == "match" && isText:
 			rule.Match = names.Pattern(text)
-		case key == "match" || audiences[key] != nil:
+		case key == "slots" && isText:
+			err = rule.Slots.UnmarshalText([]byte(text))
+		case key == "match" || key == "slots" || audiences[key] != nil:
 			err = errors.New("it must be one string, in quotes")
 		case key == "history-size":
 			rule.HistorySize, err = parseHistorySize(table[key])
 		case key == "history-ttl":
 			rule.HistoryTTL, err = parseHistoryTTL(table[key])
-		case key == "publish_hook" || key == "history_size" || key == "history_ttl":
+		case key == "state-ttl":
+			rule.StateTTL, err = parseStateTTL(table[key])
+		case key == "state_ttl" || key == "publish_hook" || key == "history_size" || key == "history_ttl":
 			return rule, fmt.Errorf("unknown key %q; did you mean %q?", key, strings.ReplaceAll(key, "_", "-"))
 		case flags[key] != nil:
 			err = errors.New("this is not part of a rule; put it above the first [[rooms]]")

@@ -33,6 +33,8 @@ func (s *Settings) completeLimits(from *Sources) {
 		from.refuse("max-buffered", "%v is less than one connection's --client-queue of %v", s.MaxBuffered, s.ClientQueue)
 	case s.HistorySize > 0 && s.HistoryMaxBytes < leastHistory:
 		from.refuse("history-max-bytes", "with this --max-message it must be at least %v", leastHistory)
+	case s.StateMaxBytes < 1<<10 || s.StateMaxBytes > 1<<40:
+		from.refuse("state-max-bytes", "%v is not from 1KiB to 1024GiB", s.StateMaxBytes)
 	case s.HistoryTTL.Duration < time.Second:
 		from.refuse("history-ttl", "it must be at least 1s; --history-size 0 turns history off")
 	case s.Heartbeat.Duration < 100*time.Millisecond:

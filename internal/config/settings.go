@@ -40,6 +40,7 @@ type Settings struct {
 	HistorySize     int      `group:"History" default:"1000" help:"How many messages are kept for each room, unless its rule says otherwise; 0 turns history off."`
 	HistoryTTL      Duration `group:"History" name:"history-ttl" default:"24h" help:"How long a message is kept, unless its room's rule says otherwise."`
 	HistoryMaxBytes Size     `group:"History" default:"1GiB" help:"Disk space that the history of all rooms may use."`
+	StateMaxBytes   Size     `group:"History" default:"256MiB" help:"Disk space that the slots of all rooms may use."`
 	HistorySync     bool     `group:"History" help:"Sync each message to disk before acknowledging it, so that it survives a power loss."`
 
 	NodeName          string   `group:"Cluster" placeholder:"NAME" help:"This node's name, unique in the cluster (default: generated, and kept in the data directory)."`

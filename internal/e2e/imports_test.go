@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"rooms", "internal/session", "internal/hooks", "internal/ingest"},
 	{"internal/control"},
 	{"internal/hub"},
-	{"internal/fanout", "internal/history", "internal/presence", "internal/bans", "internal/confirm"},
+	{"internal/fanout", "internal/history", "internal/state", "internal/presence", "internal/bans", "internal/confirm"},
 	{"internal/cluster"},
 	{"bus"},
 	{"internal/store", "internal/embedded", "internal/access"},

@@ -21,6 +21,8 @@ const (
 	Direct                  // Data, Time
 	Joined                  // Room, Reason; Cursor with history
 	Left                    // Room, Reason
+	State                   // Room, Slot, Data, Time, User: a slot's value, which is null once it has none
+	Synced                  // Room: the member has had every slot
 )
 
 // Event is something that members are told. It never changes.
@@ -31,7 +33,7 @@ type Event struct {
 	// Confirm asks members to confirm a message.
 	Confirm            bool
 	Room, User, Cursor string
-	Reason             string
+	Reason, Slot       string
 	Data               []byte
 	// Time is in Unix milliseconds.
 	Time int64
@@ -50,7 +52,9 @@ const TagBits = 56
 const Overhead = 128
 
 // Size estimates the bytes that an event takes.
-func Size(e *Event) int { return DataSize(e.Data, e.Binary) + len(e.Room) + len(e.User) + Overhead }
+func Size(e *Event) int {
+	return DataSize(e.Data, e.Binary) + len(e.Room) + len(e.User) + len(e.Slot) + Overhead
+}
 
 // Encoder turns events into the bytes that members of one dialect are sent.
 // Members that share an *Encoder share those bytes.

@@ -6,7 +6,7 @@ import (
 
 var kindNames = [...]string{
 	Message: "message", Mark: "mark", Gap: "gap", Online: "online", Offline: "offline",
-	Direct: "direct", Joined: "joined", Left: "left",
+	Direct: "direct", Joined: "joined", Left: "left", State: "state", Synced: "synced",
 }
 
 // AppendJSON appends an event as clients and the REST API show it.
@@ -28,10 +28,10 @@ func AddFields(o jsontext.Object, e *Event) jsontext.Object {
 }
 
 // hasData reports whether an event's Data is what somebody published.
-func hasData(k Kind) bool { return k == Message || k == Direct }
+func hasData(k Kind) bool { return k == Message || k == State || k == Direct }
 
 func addHeader(o jsontext.Object, e *Event) jsontext.Object {
-	o = o.Text("room", e.Room).Text("user", e.User).Text("cursor", e.Cursor).Text("reason", e.Reason)
+	o = o.Text("room", e.Room).Text("slot", e.Slot).Text("user", e.User).Text("cursor", e.Cursor).Text("reason", e.Reason)
 	if e.Confirm {
 		o = o.Flag("confirm", true)
 	}

@@ -36,6 +36,9 @@ const (
 	Skip
 	// Restart ends all replays, since the history has been replaced, and tells every member.
 	Restart
+	// Conflated is for a change of a slot, which a member that is behind may leave for a newer one.
+	// Its position counts the room's changes.
+	Conflated
 )
 
 // Stored reports whether updates on this route move the room's position.

@@ -25,6 +25,8 @@ func (l *loopMembers) apply(updates []event.Update) {
 			l.fanOut(&run, l.members, Replaying, route == event.Volatile)
 		case event.ToWatchers:
 			l.fanOut(&run, l.watchers, Replaying, false)
+		case event.Conflated:
+			l.offer(run.Events, l.position.Seq)
 		case event.Skip:
 			l.startReplays(before.Seq)
 		case event.Restart:

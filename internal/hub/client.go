@@ -27,6 +27,7 @@ type Client struct {
 	replaysWait bool // for the queue to empty
 	pageWaits   bool // so does a page of history or presence
 	stuck       bool // it has kept a batch waiting and not caught up since
+	getsState   bool // of some room
 	closed      bool
 }
 

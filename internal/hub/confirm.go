@@ -26,7 +26,7 @@ func (h *Hub) admitConfirmation(ctx context.Context, p Publication) error {
 		return event.BadRequest.Errorf(`"confirm_ms" must be from %d to %d`, confirm.MinWait.Milliseconds(), confirm.MaxWait.Milliseconds())
 	case h.confirmations == nil:
 		return errNoConfirmations
-	case !h.stores(p):
+	case !h.Stores(p) || p.Slot != "":
 		return event.BadRequest.Errorf(`"confirm_ms" is only for a message that is stored in its room's history`)
 	}
 	return h.confirmations.Admit(ctx)

@@ -1,5 +1,5 @@
 // Package hub owns one node's rooms, clients and memberships. It joins the parts
-// that do the work (fanout, history, presence and bans), which do not know each
+// that do the work (fanout, history, state, presence and bans), which do not know each
 // other. It leaves rights and encodings to its caller.
 //
 // A [Client] belongs to its connection's loop: its methods are called there, and
@@ -23,6 +23,7 @@ import (
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/history"
 	"github.com/roomcast/roomcast/internal/presence"
+	"github.com/roomcast/roomcast/internal/state"
 	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/poller"
 )
@@ -38,6 +39,9 @@ type Options struct {
 	// Retention and LongestTTL are those of a [store.Follower].
 	Retention  func(room string) store.Limits
 	LongestTTL func() time.Duration
+	// StateTTL, if set, returns how long a room's slots keep a value, or zero for no limit.
+	StateTTL      func(room string) time.Duration
+	StateMaxBytes int64
 	// KeepSets keeps what [presence.Tracker.Follow] needs.
 	KeepSets bool
 	Stored   func(stored Receipt, done func(error))
@@ -54,7 +58,9 @@ type Hub struct {
 
 	opts    Options
 	bus     *bus.Bus
-	history *history.History    // nil if the bus stores nothing
+	history *history.History // nil if the bus stores nothing
+	state   *state.State
+	feeds   stateFeeds
 	queues  []*fanout.LoopQueue // by loop
 	rooms   roomTable
 	clients directory
@@ -91,6 +97,8 @@ func New(opts Options) *Hub {
 		q := fanout.NewLoopQueue(loop.Post, opts.MaxQueue, opts.Logger)
 		h.queues, h.heldForLoop[q.Gate()] = append(h.queues, q), flow.NewLine(1, maxPublishWait)
 	}
+	h.state = h.newState()
+	h.feeds.init(len(h.queues))
 	h.Cluster = cluster.New(h.ctx, h.bus)
 	h.Presence = presence.New(h.bus, h.Cluster, opts.KeepSets)
 	h.Bans = bans.New(store.Of(h.bus), h.Cluster, h.enforceBan)
@@ -138,6 +146,7 @@ func (h *Hub) Prepare(ctx context.Context) error {
 	if h.confirmations != nil {
 		h.running.Go(func() { h.confirmations.Run(h.ctx) })
 	}
+	h.running.Go(func() { h.state.Run(h.ctx) })
 	h.ready.Store(true)
 	return nil
 }

@@ -15,6 +15,8 @@ type Join struct {
 	Last  int
 	// Presence asks for Online and Offline events, if the room's policy allows them.
 	Presence bool
+	// State asks for the values of the room's slots, then a Synced event, and then their changes.
+	State bool
 }
 
 // Joined answers a [Join].
@@ -33,7 +35,7 @@ var ErrClosed = event.Unavailable.Errorf("the connection has closed")
 
 // Join calls done, perhaps before it returns, once all that is published in the
 // room from then on will be delivered. Any replay follows done. For a client that
-// is in the room already, Presence is set anew, and Since or Last replay again.
+// is in the room already, Presence and State are set anew, and State, Since or Last replay again.
 func (c *Client) Join(request Join, done func(Joined, error)) { c.join(request, false, done) }
 
 // Add is a join by the server's will, of which the member is told.
@@ -64,7 +66,7 @@ func (c *Client) join(request Join, added bool, done func(Joined, error)) {
 	j.run()
 }
 
-var joinSteps = []func(*joining) bool{(*joining).awaitRoom, (*joining).loadPresence, (*joining).findStart}
+var joinSteps = []func(*joining) bool{(*joining).awaitRoom, (*joining).loadPresence, (*joining).loadState, (*joining).findStart}
 
 // joining is a join under way. It belongs to the client's loop.
 type joining struct {
@@ -77,6 +79,7 @@ type joining struct {
 	// otherwise has resume called when it has.
 	steps       []func(*joining) (finished bool)
 	holdsRoster bool
+	feed        *stateFeed
 	start       history.Start
 }
 
@@ -150,7 +153,14 @@ func (j *joining) admit() {
 	if arriving {
 		m.enterPresence()
 	}
+	if !j.added {
+		c.stopState(j.Room)
+	}
+	if j.State {
+		c.startState(j.Room)
+	}
 	j.finish(joined, nil)
+	c.sendState()
 	m.replay()
 }
 
@@ -178,6 +188,9 @@ func (j *joining) resume(err error) {
 func (j *joining) finish(joined Joined, err error) {
 	if j.holdsRoster {
 		j.member.room.presence.Unload()
+	}
+	if j.feed != nil {
+		j.member.client.hub.closeFeed(j.feed)
 	}
 	j.done(joined, err)
 }

@@ -60,6 +60,7 @@ func (m *membership) end() {
 		m.room.presence.Leave(user)
 	}
 	m.dropAlias()
+	c.stopState(m.room.name())
 	m.Remove()
 	c.hub.closeRoom(m.room)
 }

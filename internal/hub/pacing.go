@@ -37,14 +37,14 @@ func (h *Hub) PublishAll(ctx context.Context, batch []Publication) []Result {
 	size, rooms := 0, map[string]struct{}{}
 	for i, p := range batch {
 		cost := event.DataSize(p.Data, p.Binary) + len(p.Room) + len(p.User) + event.Overhead
-		if size > 0 && size+cost > h.opts.MaxQueue/4 {
+		if p.Slot == "" && size > 0 && size+cost > h.opts.MaxQueue/4 {
 			inFlight.Wait()
 			for time.Now().Before(paceUntil) && ctx.Err() == nil && h.membersAreBehind(ctx, slices.Collect(maps.Keys(rooms))) {
 				continue
 			}
 			size, rooms = 0, map[string]struct{}{}
 		}
-		if h.Check(p) == nil {
+		if p.Slot == "" && h.Check(p) == nil { // a member that is behind skips a slot's values
 			size, rooms[p.Room] = size+cost, struct{}{}
 		}
 		inFlight.Add(1)

@@ -37,10 +37,13 @@ func (h *Hub) readHistory(q history.Query, done func(history.Page, error)) {
 	}
 }
 
-// Purge deletes a room's history. Cursors from before it no longer resume.
+// Purge deletes a room's history and its slots' values. Cursors from before it no longer resume.
 func (h *Hub) Purge(ctx context.Context, room string) error {
-	if err := names.CheckRoom(room); err != nil || h.history == nil {
+	if err := names.CheckRoom(room); err != nil {
 		return event.AsBadRequest(err)
+	}
+	if err := h.PurgeSlots(ctx, room); err != nil || h.history == nil {
+		return err
 	}
 	return h.history.Purge(ctx, room)
 }

@@ -30,7 +30,9 @@ type Publication struct {
 	Data []byte
 	// Binary says that Data is bytes, and not JSON.
 	Binary bool
-	// Key makes a retry safe in a room with history.
+	// Slot, if set, makes Data that slot's value, and no message. JSON's null clears the slot.
+	Slot string
+	// Key makes a retry safe for whatever is stored.
 	Key string
 	// Volatile is never stored, and is dropped for a member that is behind.
 	Volatile bool
@@ -58,6 +60,11 @@ func (h *Hub) Check(p Publication) error {
 	}
 	if p.User != "" {
 		if err := names.CheckUser(p.User); err != nil {
+			return event.AsBadRequest(err)
+		}
+	}
+	if p.Slot != "" {
+		if err := names.CheckSlot(p.Slot); err != nil {
 			return event.AsBadRequest(err)
 		}
 	}
@@ -102,11 +109,11 @@ func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
 	if p.User = c.UserIn(p.Room); names.IsAnonymous(c.user) {
 		scope = "anonymous" // their ids change with every connection, and a retry needs a new one
 	}
-	stored := h.stores(p)
+	stored := h.Stores(p)
 	if pending, err := h.publish(p, stored, scope, onLoop(c, done)); !pending {
 		done("", err)
 	}
-	if whenOpen := h.congestion(p.Room, stored); whenOpen != nil {
+	if whenOpen := h.congestion(p, stored); whenOpen != nil {
 		c.conn.Pause()
 		whenOpen(func() { c.conn.Post(c.conn.Resume) })
 	}
@@ -119,7 +126,7 @@ const backendScope = "backend"
 // first, the outcome is unknown.
 func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err error) {
 	return flow.Result(ctx, func(done func(string, error)) {
-		stored := h.stores(p)
+		stored := h.Stores(p)
 		line, gate := h.heldBack[stored], h.loopCongestion(p.Room)
 		if gate != nil {
 			line = h.heldForLoop[gate] // so that it holds up no room on other loops
@@ -139,12 +146,12 @@ func (h *Hub) Publish(ctx context.Context, p Publication) (cursor string, err er
 // flight, and they keep their order. done is called once, perhaps before it
 // returns, and must not wait.
 func (h *Hub) submit(ctx context.Context, p Publication, done func(cursor string, err error)) {
-	stored := h.stores(p)
+	stored := h.Stores(p)
 	err := cmp.Or(h.Check(p), h.CheckReady())
 	if err == nil {
 		err = h.admitConfirmation(ctx, p)
 	}
-	for whenOpen := h.congestion(p.Room, stored); whenOpen != nil && err == nil; whenOpen = h.congestion(p.Room, stored) {
+	for whenOpen := h.congestion(p, stored); whenOpen != nil && err == nil; whenOpen = h.congestion(p, stored) {
 		err = flow.Await(ctx, whenOpen)
 	}
 	pending := false
@@ -156,15 +163,21 @@ func (h *Hub) submit(ctx context.Context, p Publication, done func(cursor string
 	}
 }
 
-func (h *Hub) stores(p Publication) bool { return !p.Volatile && h.Policy(p.Room).History }
+// Stores reports whether a publication would be stored.
+func (h *Hub) Stores(p Publication) bool {
+	return !p.Volatile && (p.Slot != "" || h.Policy(p.Room).History)
+}
 
 // congestion returns nil, unless a publisher has to hold back for the bus or for a
 // loop that has members of the room. Then its result calls proceed when that is over.
-func (h *Hub) congestion(room string, stored bool) (whenOpen func(proceed func())) {
+func (h *Hub) congestion(p Publication, stored bool) (whenOpen func(proceed func())) {
+	if p.Slot != "" && h.state.Queued().Full() {
+		return h.state.Queued().WhenOpen
+	}
 	if h.bus.Full(stored) {
 		return func(proceed func()) { h.bus.WhenOpen(stored, proceed) }
 	}
-	if gate := h.loopCongestion(room); gate != nil {
+	if gate := h.loopCongestion(p.Room); gate != nil {
 		return gate.WhenOpen
 	}
 	return nil
@@ -182,6 +195,10 @@ func (h *Hub) loopCongestion(room string) *flow.Gate {
 
 // publish reports whether it is going to call done, from any goroutine.
 func (h *Hub) publish(p Publication, stored bool, scope string, done func(string, error)) (pending bool, err error) {
+	if p.Slot != "" {
+		h.setSlot(p, scope, done)
+		return true, nil
+	}
 	now := time.Now()
 	m := bus.Message{User: p.User, Data: p.Data, Binary: p.Binary, Except: p.Except, Time: now.UnixMilli(), Volatile: p.Volatile}
 	if stored {

@@ -93,6 +93,7 @@ func (c *Client) awaitSpace() bool {
 
 func (c *Client) resumeReplays() {
 	c.replaysWait = false
+	c.sendState()
 	for _, m := range c.memberships {
 		m.replay()
 	}

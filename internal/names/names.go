@@ -31,6 +31,9 @@ func CheckRoom(name string) error {
 // CheckUser says what is wrong with a user id.
 func CheckUser(id string) error { return check("user id", id) }
 
+// CheckSlot says what is wrong with a slot's name, which can be any user id.
+func CheckSlot(name string) error { return check("slot name", name) }
+
 // IsAnonymous reports whether id is of a connection without a token.
 func IsAnonymous(id string) bool { return strings.HasPrefix(id, AnonymousPrefix) }
 

@@ -148,6 +148,7 @@ func (n *node) startHub() error {
 		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Logger: n.log,
 		LongestTTL: func() time.Duration { return n.Rules().LongestTTL() },
 		Policy:     func(room string) event.Policy { return n.Rules().Policy(room) },
+		StateTTL:   func(room string) time.Duration { return n.Rules().StateTTL(room) }, StateMaxBytes: int64(n.StateMaxBytes),
 		Retention: func(room string) (limits store.Limits) {
 			limits.Size, limits.TTL = n.Rules().Retention(room)
 			return limits

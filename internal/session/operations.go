@@ -93,6 +93,12 @@ func (c *Call) Publish(p hub.Publication, retry bool, encode Encode[string]) {
 	if !c.signedIn() {
 		return
 	}
+	if p.Slot != "" {
+		if err := sv.Rules().CheckSlot(s.client.User(), p.Room, p.Slot); err != nil {
+			c.Fail(err)
+			return
+		}
+	}
 	switch sv.Rules().Decide(s.client.User(), s.grants, access.Write, p.Room) {
 	case access.Allow:
 		if s.mustPropose(p.Room) {
@@ -119,7 +125,7 @@ func (c *Call) Publish(p hub.Publication, retry bool, encode Encode[string]) {
 func (c *Call) proposePublish(p hub.Publication, retry bool, encode Encode[string]) {
 	request := access.Proposal{
 		Action: access.Publish, Room: p.Room, Content: access.Content{Data: p.Data, Binary: p.Binary},
-		Key: p.Key, Volatile: p.Volatile,
+		Key: p.Key, Slot: p.Slot, Volatile: p.Volatile,
 	}
 	c.propose(request, func(allowed access.Content) {
 		p.Data, p.Binary = allowed.Data, allowed.Binary
@@ -129,7 +135,7 @@ func (c *Call) proposePublish(p hub.Publication, retry bool, encode Encode[strin
 
 func (c *Call) submit(p hub.Publication, retry bool, encode Encode[string]) {
 	s := c.session
-	if retry && (p.Volatile || !s.server.Hub.Policy(p.Room).History) {
+	if retry && !s.server.Hub.Stores(p) {
 		c.Fail(errUnsafeRetry)
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -64,7 +65,8 @@ func (s *Store) call(ctx context.Context, subject string, request, response any)
 	if err := json.Unmarshal(reply.Data, &outcome); err != nil || outcome.Error == nil {
 		return Unavailable(err)
 	}
-	if outcome.Error.ErrorCode == jetstream.JSErrCodeStreamNotFound {
+	// The stream of slots is missing until one is set.
+	if outcome.Error.ErrorCode == jetstream.JSErrCodeStreamNotFound && !strings.HasSuffix(subject, "."+s.subjects.slotStream()) {
 		for shard := range Shards {
 			s.shards[shard].checkpoint.Store(nil)
 		}

@@ -92,6 +92,7 @@ type Store struct {
 	shards           [Shards]shardState
 	up               atomic.Bool
 	follower         *Follower
+	slots            SlotFollower
 	retentionVersion atomic.Uint64
 	currentShards    atomic.Uint32 // a bit for each that has today's format
 	damaged          chan struct{} // a stream has vanished

@@ -45,13 +45,13 @@ func (c *conn) handle(call *session.Call, r *request) {
 	switch op := r.op; {
 	case r.err != nil:
 	case op == opPublish:
-		p := hub.Publication{Room: r.text(fieldRoom), Key: r.text(fieldKey), Volatile: r.flag(fieldVolatile)}
+		p := hub.Publication{Room: r.text(fieldRoom), Slot: r.slot(), Key: r.text(fieldKey), Volatile: r.flag(fieldVolatile)}
 		p.Data, p.Binary = r.data()
 		if retry := r.flag(fieldRetry); r.err == nil {
 			call.Publish(p, retry, encodePublished)
 		}
 	case op == opJoin:
-		join := hub.Join{Room: r.room(), Since: r.text(fieldSince), Last: r.count(fieldLast), Presence: r.flag(fieldPresence)}
+		join := hub.Join{Room: r.room(), Since: r.text(fieldSince), Last: r.count(fieldLast), Presence: r.flag(fieldPresence), State: r.flag(fieldState)}
 		if r.err == nil && r.has(fieldSince) {
 			call.Join(join, encodeResumed)
 		} else if r.err == nil {

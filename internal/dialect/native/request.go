@@ -66,13 +66,15 @@ const (
 	fieldRooms
 	fieldUnread
 	fieldStatus
+	fieldSlot
+	fieldState
 	fieldCount
 )
 
 var fieldNames = [fieldCount]string{
 	"op", "id", "room", "data", "user", "token", "info", "key", "volatile", "retry",
 	"since", "last", "presence", "before", "after", "limit", "target",
-	"encoding", "binary", "rooms", "unread", "status",
+	"encoding", "binary", "rooms", "unread", "status", "slot", "state",
 }
 
 func (r *request) parse(text []byte) {
@@ -133,6 +135,15 @@ func (r *request) text(f field) string {
 func (r *request) room() string {
 	name := r.text(fieldRoom)
 	r.check(names.CheckRoom(name))
+	return name
+}
+
+// slot refuses an empty name, with which the value would become a message.
+func (r *request) slot() string {
+	name := r.text(fieldSlot)
+	if r.has(fieldSlot) {
+		r.check(names.CheckSlot(name))
+	}
 	return name
 }
 
