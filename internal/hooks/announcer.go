@@ -28,9 +28,9 @@ const (
 	tombstoneTTL = time.Minute
 )
 
-// subject describes the events about either users or rooms. Its key in subjects is both the
-// field that names the user or room in a webhook, and the prefix of their keys in the table
-// bus.Announced.
+// subject describes the events about users, rooms, or Pusher's channels or members. Its key in
+// subjects is the prefix of their keys in the table bus.Announced, and in our own webhooks also
+// the field that names the user or room.
 type subject struct {
 	set                       presence.Set
 	presentEvent, absentEvent string
@@ -39,6 +39,9 @@ type subject struct {
 var subjects = map[string]subject{
 	"user": {presence.ConnectedUsers, userOnline, userOffline},
 	"room": {presence.OccupiedRooms, roomOccupied, roomVacated},
+
+	"channel": {presence.PusherChannels, channelOccupied, channelVacated},
+	"member":  {presence.PusherMembers, memberAdded, memberRemoved},
 }
 
 // announcedState is what the backend was last told about a user or room. It is a value of the
@@ -165,7 +168,7 @@ func (a *announcer) decide(key string) (next announcedState, fresh, due bool) {
 	switch {
 	case !t.Present && (s.present || s.unannounced):
 	case t.Present && !s.present:
-		if now.Before(a.graceEndsAt) && s.leftAt.IsZero() || now.Before(s.leftAt.Add(a.grace)) {
+		if now.Before(a.graceEndsAt) && s.leftAt.IsZero() || now.Before(s.leftAt.Add(a.graceOf(key))) {
 			return next, false, false
 		}
 		delete(a.observed, key)
@@ -184,6 +187,13 @@ func (a *announcer) decide(key string) (next announcedState, fresh, due bool) {
 	return next, true, true
 }
 
+func (a *announcer) graceOf(key string) time.Duration {
+	if field, _, _ := strings.Cut(key, " "); isPushers(subjects[field].absentEvent) {
+		return min(a.grace, maxPusherGrace)
+	}
+	return a.grace
+}
+
 // queueWebhook stores the webhook's id in the table before it queues the webhook. If this node
 // dies in between, the next announcer queues it under the same id.
 func (a *announcer) queueWebhook(ctx context.Context, key string, t announcedState, fresh bool) error {
@@ -198,7 +208,11 @@ func (a *announcer) queueWebhook(ctx context.Context, key string, t announcedSta
 				return err
 			}
 		}
-		j.Data, _ = json.Marshal(map[string]string{field: name})
+		if isPushers(j.Type) {
+			j.Data = presenceEvent(j.Type, name)
+		} else {
+			j.Data, _ = json.Marshal(map[string]string{field: name})
+		}
 		queued := make(chan error, 1)
 		a.enqueue(j, func(err error) { queued <- err })
 		if err := <-queued; err != nil {

@@ -79,27 +79,34 @@ func (e endpoint) redirect(opts Options) {
 	e.target.Store(&target{opts.URL, append([]string{opts.Secret}, opts.ExtraSecrets...)})
 }
 
-// post returns errors without the URL, which may hold a secret.
+// post makes a call that is signed as Standard Webhooks says.
 func (e endpoint) post(ctx context.Context, id string, body []byte) (status int, answer []byte, err error) {
-	defer func() {
-		if withURL, ok := errors.AsType[*url.Error](err); ok {
-			err = withURL.Err
-		}
-	}()
 	to, now := e.target.Load(), time.Now()
 	signature, err := to.sign(id, now, body)
 	if err != nil {
 		return 0, nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.url, bytes.NewReader(body))
+	header := http.Header{}
+	header.Set(standardwebhooks.HeaderWebhookID, id)
+	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	return e.send(ctx, to.url, header, body)
+}
+
+// send returns errors without the address, which may hold a secret.
+func (e endpoint) send(ctx context.Context, address string, header http.Header, body []byte) (status int, answer []byte, err error) {
+	defer func() {
+		if withURL, ok := errors.AsType[*url.Error](err); ok {
+			err = withURL.Err
+		}
+	}()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, err
 	}
+	request.Header = header
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "Roomcast")
-	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
-	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
 	// This is not sent. It lets net/http try again when the backend has just closed an idle connection.
 	request.Header["Idempotency-Key"] = nil
 	response, err := e.client.Do(request)

@@ -22,6 +22,8 @@ import (
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/internal/presence"
+	"github.com/roomcast/roomcast/internal/pusherwire"
+	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -82,6 +84,7 @@ type Webhooks struct {
 	bus      *bus.Bus
 	endpoint endpoint
 	types    []string
+	pusher   func() *pusherwire.App // nil unless its webhooks are wanted
 	log      *slog.Logger
 
 	attempts            *prometheus.CounterVec
@@ -112,7 +115,7 @@ func (w *Webhooks) wants(types ...string) bool {
 // NeedsPresence says whether the hub must track which users are online and which rooms are
 // occupied.
 func (w *Webhooks) NeedsPresence() bool {
-	return w.wants(userOnline, userOffline, roomOccupied, roomVacated)
+	return w.wants(userOnline, userOffline, roomOccupied, roomVacated, channelOccupied)
 }
 
 // Run delivers webhooks until ctx ends. The hub must be prepared. A user or room is reported
@@ -155,7 +158,11 @@ func (w *Webhooks) enqueue(j job, done func(error)) {
 		}
 		done(err)
 	}
-	if err := w.bus.Enqueue(j.ID, j.encode(), finish); err != nil {
+	put := w.bus.Enqueue
+	if isPushers(j.Type) {
+		put = store.Of(w.bus).EnqueueGuarded // the first release would post it to --webhook-url
+	}
+	if err := put(j.ID, j.encode(), finish); err != nil {
 		finish(err)
 	}
 }
@@ -163,6 +170,14 @@ func (w *Webhooks) enqueue(j job, done func(error)) {
 func (w *Webhooks) drop(j job, cause string) {
 	w.dropped.Inc()
 	w.logDrop.Do(func() { w.log.Error("dropped a webhook", "type", j.Type, "id", j.ID, "cause", cause) })
+}
+
+func (w *Webhooks) post(ctx context.Context, j job) (status int, err error) {
+	if isPushers(j.Type) {
+		return w.postPushers(ctx, j)
+	}
+	status, _, err = w.endpoint.post(ctx, j.ID, j.body())
+	return status, err
 }
 
 func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) {
@@ -173,7 +188,7 @@ func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) 
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), deliverTimeout)
 	defer cancel()
-	status, _, err := w.endpoint.post(ctx, j.ID, j.body())
+	status, err := w.post(ctx, j)
 	if status/100 == 2 {
 		w.attempts.WithLabelValues("delivered").Inc()
 		return 0

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"sync"
 	"time"
@@ -30,7 +31,20 @@ func (s *Store) jobConfig() jetstream.StreamConfig {
 // Enqueue stores a job for some node's [Store.Work]. Within the duplicate window,
 // the same id stores nothing more. It calls back as [Store.Append] does.
 func (s *Store) Enqueue(id string, job []byte, done func(error)) error {
-	msg := &nats.Msg{Subject: s.subjects.jobs(), Header: idHeader(id), Data: Record{Kind: KindEntry, Body: job}.Encode()}
+	return s.enqueue(id, Record{Kind: KindEntry, Body: job}.Encode(), done)
+}
+
+// jobGuard goes ahead of a job's record. A node of the first release takes it for a record's
+// format that it cannot read, and so leaves the job to the others, who get it a minute later.
+const jobGuard = "\x80"
+
+// EnqueueGuarded is [Store.Enqueue] for a job that a node of the first release would misread.
+func (s *Store) EnqueueGuarded(id string, job []byte, done func(error)) error {
+	return s.enqueue(id, append([]byte(jobGuard), Record{Kind: KindEntry, Body: job}.Encode()...), done)
+}
+
+func (s *Store) enqueue(id string, record []byte, done func(error)) error {
+	msg := &nats.Msg{Subject: s.subjects.jobs(), Header: idHeader(id), Data: record}
 	return s.write(msg, func(_ uint64, err error) { done(err) })
 }
 
@@ -103,7 +117,7 @@ func (s *Store) pullJobs(ctx context.Context, atOnce int, start func(jetstream.M
 func (s *Store) runJob(msg jetstream.Msg, run func(job []byte, attempt int) time.Duration) {
 	retryIn := time.Minute // for a job that only a newer node can read
 	meta, err := msg.Metadata()
-	if r, bad := DecodeRecord(msg.Data()); err == nil && bad == nil {
+	if r, bad := DecodeRecord(bytes.TrimPrefix(msg.Data(), []byte(jobGuard))); err == nil && bad == nil {
 		retryIn = run(r.Body, int(meta.NumDelivered))
 	}
 	if retryIn > 0 {
