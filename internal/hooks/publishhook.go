@@ -26,9 +26,9 @@ import (
 )
 
 const (
-	// maxProposing is how many calls each of the hook's two lines makes at a time.
+	// maxProposing is how many turns there are of each of the hook's two kinds.
 	maxProposing = 128
-	// maxProposedBytes bounds each line's proposals that have no answer yet, each of which is
+	// maxProposedBytes bounds the proposals that are in line, each of which is
 	// charged its data and proposalCharge for its goroutine.
 	maxProposedBytes, proposalCharge = 32 << 20, 8 << 10
 	// maxReason is how many bytes of a refusal's reason the client is given.
@@ -40,9 +40,11 @@ const (
 type PublishHook struct {
 	endpoint endpoint
 	maxData  int
-	// A client's first open call has a line apart from its further ones, so that
-	// a few clients that publish a lot cannot keep all others waiting.
-	first, further proposalLine
+	// Any call may take one of spareTurns, but none waits for one. The line is only for clients
+	// that have no other call open, so a few that publish a lot cannot keep all others waiting.
+	spareTurns chan struct{}
+	line       *flow.Line
+	charged    atomic.Int64 // for the proposals in the line
 
 	log        *slog.Logger
 	logFailure rate.Sometimes
@@ -52,11 +54,6 @@ type PublishHook struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-}
-
-type proposalLine struct {
-	*flow.Line
-	charged atomic.Int64
 }
 
 // NewPublishHook returns a hook that must be closed. maxData bounds the data that an answer may bring.
@@ -71,7 +68,7 @@ func NewPublishHook(opts Options, maxData int) *PublishHook {
 		}),
 	}
 	h.endpoint.maxAnswer += 2 * int64(maxData) // in base64, it grows by a third
-	h.first.Line, h.further.Line = flow.NewLine(maxProposing, expectedWait), flow.NewLine(maxProposing, expectedWait)
+	h.spareTurns, h.line = make(chan struct{}, maxProposing), flow.NewLine(maxProposing, expectedWait)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	return h
 }
@@ -87,30 +84,49 @@ func (h *PublishHook) Close() {
 }
 
 // Ask retains p.Data, and never waits. It calls done, from any goroutine and perhaps before it
-// returns, with the data to publish. further says that the client has other calls open.
-func (h *PublishHook) Ask(p access.Proposal, further bool, done func(access.Content, error)) {
-	line, charge := &h.first, int64(len(p.Data)+proposalCharge)
-	if further {
-		line = &h.further
+// returns, with the data to publish. further says that the client has other calls open. If no
+// turn is free for such a call, Ask does nothing but report false, and the client must hold back.
+func (h *PublishHook) Ask(p access.Proposal, further bool, done func(access.Content, error)) (taken bool) {
+	select {
+	case h.spareTurns <- struct{}{}:
+		h.running.Go(func() {
+			content, err := h.decide(p)
+			<-h.spareTurns
+			done(content, err)
+		})
+		return true
+	default:
+		if !further {
+			h.askInLine(p, done)
+		}
+		return !further
+	}
+}
+
+func (h *PublishHook) askInLine(p access.Proposal, done func(access.Content, error)) {
+	charge := int64(len(p.Data) + proposalCharge)
+	refuse := func() {
+		h.charged.Add(-charge)
+		done(access.Content{}, h.fail("overloaded", errOverloaded, errOverloaded))
 	}
 	// Only what was there before counts, so that the largest message fits an empty line.
-	if line.charged.Add(charge)-charge >= maxProposedBytes {
-		line.charged.Add(-charge)
-		done(access.Content{}, h.fail("overloaded", errOverloaded, errOverloaded))
+	if h.charged.Add(charge)-charge >= maxProposedBytes {
+		refuse()
 		return
 	}
 	h.running.Go(func() {
-		content, err := h.decide(line.Line, p)
-		line.charged.Add(-charge)
+		if !awaitTurn(h.ctx, h.line) {
+			refuse()
+			return
+		}
+		h.charged.Add(-charge)
+		content, err := h.decide(p)
+		h.line.Done()
 		done(content, err)
 	})
 }
 
-func (h *PublishHook) decide(line *flow.Line, p access.Proposal) (access.Content, error) {
-	if !awaitTurn(h.ctx, line) {
-		return access.Content{}, h.fail("overloaded", errOverloaded, errOverloaded)
-	}
-	defer line.Done()
+func (h *PublishHook) decide(p access.Proposal) (access.Content, error) {
 	switch d, err := h.call(p); {
 	case err != nil:
 		return access.Content{}, h.fail("failed", err, errNoVerdict)

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/roomcast/roomcast/internal/access"
 )
@@ -13,15 +14,15 @@ const maxProposals, maxProposedBytes = 64, 1 << 20
 // at once. One that needs no hook still waits here for those before it.
 type proposalQueue struct {
 	waiting []*proposal // oldest first
-	asking  int         // how many of them the hook has yet to decide on
+	putOff  []*proposal // those of them that the hook has had no turn for
+	asking  int         // how many of them are at the hook
 	bytes   int
 	full    bool // the connection is paused
 }
 
 type proposal struct {
 	call    *Call
-	room    string
-	size    int // as the client sent it
+	request access.Proposal
 	submit  func(access.Content)
 	byRule  bool // the client had its right from the rules, and not by a signature
 	decided bool
@@ -53,32 +54,40 @@ func (c *Call) propose(request access.Proposal, submit func(access.Content)) {
 	if s.pipeline.proposals == nil {
 		s.pipeline.proposals = new(proposalQueue)
 	}
-	q, p := s.pipeline.proposals, &proposal{call: c, room: request.Room, size: len(request.Data), submit: submit}
-	p.byRule = s.recheck(access.Write, p.room) == nil
-	q.waiting, q.bytes = append(q.waiting, p), q.bytes+p.size
+	q, p := s.pipeline.proposals, &proposal{call: c, request: request, submit: submit}
+	p.byRule = s.recheck(access.Write, p.request.Room) == nil
+	q.waiting, q.bytes = append(q.waiting, p), q.bytes+len(request.Data)
 	if sv.Rules().HasPublishHook(request.Room) {
-		q.asking++
-		sv.AskPublishHook(request, q.asking > 1, func(content access.Content, err error) {
-			s.conn.Transport().Post(func() {
-				q.asking--
-				p.decided, p.content, p.err = true, content, err
-				q.advance(s)
-			})
-		})
+		q.putOff = append(q.putOff, p)
 	} else {
 		p.decided, p.content = true, request.Content
 	}
 	q.advance(s)
 }
 
-// advance passes on the proposals that nothing keeps back any more, and pauses or resumes the client.
+// ask reports whether the hook has taken a proposal. It always takes a client's only one.
+func (q *proposalQueue) ask(s *Session, p *proposal) bool {
+	return s.server.AskPublishHook(p.request, q.asking > 0, func(content access.Content, err error) {
+		s.conn.Transport().Post(func() {
+			q.asking--
+			p.decided, p.content, p.err = true, content, err
+			q.advance(s)
+		})
+	})
+}
+
+// advance gives the hook what it will take, passes on the proposals that nothing
+// keeps back any more, and pauses or resumes the client.
 func (q *proposalQueue) advance(s *Session) {
+	for len(q.putOff) > 0 && q.ask(s, q.putOff[0]) {
+		q.putOff, q.asking = slices.Delete(q.putOff, 0, 1), q.asking+1
+	}
 	for len(q.waiting) > 0 && q.waiting[0].decided {
 		p := q.waiting[0]
-		q.waiting[0], q.waiting, q.bytes = nil, q.waiting[1:], q.bytes-p.size
+		q.waiting[0], q.waiting, q.bytes = nil, q.waiting[1:], q.bytes-len(p.request.Data)
 		p.conclude()
 	}
-	if full := len(q.waiting) >= maxProposals || q.bytes >= maxProposedBytes; full != q.full {
+	if full := len(q.putOff) > 0 || len(q.waiting) >= maxProposals || q.bytes >= maxProposedBytes; full != q.full {
 		if q.full = full; full {
 			s.conn.Transport().Pause()
 		} else {
@@ -90,7 +99,7 @@ func (q *proposalQueue) advance(s *Session) {
 func (p *proposal) conclude() {
 	s := p.call.session
 	if p.err == nil && p.byRule {
-		p.err = s.recheck(access.Write, p.room)
+		p.err = s.recheck(access.Write, p.request.Room)
 	}
 	if p.err == nil {
 		p.err = s.server.Hub.CheckData(p.content.Data, p.content.Binary)

@@ -33,8 +33,8 @@ type Options struct {
 	// perhaps before it returns. It is needed if a rule says so.
 	AskBackend func(action access.Action, user, room string, done func(error))
 	// AskPublishHook is the same for the publish hook, and retains the proposal's data. further
-	// says that the client has other calls open.
-	AskPublishHook func(p access.Proposal, further bool, done func(access.Content, error))
+	// says that the client has other calls open. Such a call may be put off, which is reported as false.
+	AskPublishHook func(p access.Proposal, further bool, done func(access.Content, error)) (taken bool)
 	// Dev lets a client name its own user.
 	Dev bool
 
