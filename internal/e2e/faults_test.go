@@ -60,8 +60,10 @@ func disturb(links []*Proxy, how func(*Proxy), milliseconds int) {
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
-	c := StartCluster(t, "--history-size=1000000")
+	confirmations := newConfirmLedger(t)
+	c := StartCluster(t, append(confirmations.flags, "--history-size=1000000")...)
 	l := startLedger(t, c.Nodes, *faultSeed)
+	confirmations.start(l, *faultSeed)
 	type strike struct {
 		fault  string
 		victim int
@@ -86,7 +88,9 @@ func TestFaults(t *testing.T) {
 		faults[s.fault](c, l, s.victim, random)
 		struck[s.fault]++
 	}
+	confirmations.stop()
 	l.audit()
+	confirmations.audit(l)
 	t.Logf("%d faults: %v", len(plan), struck)
 }
 

@@ -97,7 +97,7 @@ func TestIngestPublishesOnceAndInEachSendersOrder(t *testing.T) {
 
 // sendThrough keeps two senders busy while something happens to the node that reads the subject.
 // One publishes and forgets. The other makes requests, and retries each under its key.
-func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault func(reader *Node, progress func())) {
+func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault func(reader *Node, progress func())) (lost int) {
 	reader, others := ingestReader(t, nodes)
 	plain, careful := others[0].Connect("plain"), others[0].Connect("careful")
 	plain.Join(name + ":plain")
@@ -109,7 +109,7 @@ func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault f
 	defer stop.Store(true)
 	forgetful, asking := dialNATS(t, server), dialNATS(t, server)
 	senders.Go(func() {
-		for ; !stop.Load(); time.Sleep(5 * time.Millisecond) {
+		for ; !stop.Load(); time.Sleep(time.Millisecond) {
 			_ = forgetful.Publish(ingestSubject, oneMessage(name+":plain", sent.Add(1))) // a failure is a loss
 		}
 	})
@@ -145,16 +145,18 @@ func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault f
 	careful.ExpectNothing()
 	plain.ExpectNothing()
 	t.Logf("%s: %d requests, and %d of %d plain messages", name, answered.Load(), got, sent.Load())
+	return int(sent.Load()) - got
 }
 
 func TestIngestGoesOnWhenItsGatewayStopsOrDies(t *testing.T) {
 	t.Parallel()
 	server := NewNATS(t).Start()
 	nodes := StartOn(t, server, 3, "--nats-ingest")
-	sendThrough(t, server, nodes, "stop", func(reader *Node, _ func()) {
+	lost := sendThrough(t, server, nodes, "stop", func(reader *Node, _ func()) {
 		reader.Stop()
 		reader.Start()
 	})
+	equal(t, "plain messages lost in a shutdown", lost, 0)
 	sendThrough(t, server, nodes, "kill", func(reader *Node, _ func()) { reader.Kill() })
 }
 

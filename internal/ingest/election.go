@@ -11,10 +11,12 @@ import (
 	"github.com/roomcast/roomcast/internal/store"
 )
 
-// A node takes the lease over in one of two ways, and neither lets a body be published twice.
+// A node takes the lease over in one of three ways, and none lets a body be published twice.
 //
-// If the holder is leaving, or NATS says that it is gone, the node takes over at once and in
-// the same queue group. NATS then gives each body to only one of them, even if it was wrong.
+// A holder that is leaving hands it over, as handover.go describes.
+//
+// If NATS says that the holder is gone, the node takes over at once and in the same
+// queue group. NATS then gives each body to only one of them, even if it was wrong.
 //
 // A holder that is only silent is still subscribed, and would go on getting its share of that
 // group. So the node waits until the lease has run out, after which its holder publishes nothing
@@ -53,10 +55,10 @@ func (in *Ingest) elect(ctx context.Context) error {
 	case r != nil && fresh && r.mayPublish():
 		return nil
 	case r != nil:
-		if in.hold(ctx, e.lease, 0) == nil {
+		if in.hold(ctx, e.lease) == nil {
 			return nil
 		}
-	case fresh && in.Store.Probe(ctx, e.lease.Holder) == store.NodeStaying:
+	case fresh && in.probe(ctx, e.lease) == store.NodeStaying:
 		return nil
 	}
 	lease, err := in.Store.ReadLease(ctx)
@@ -67,25 +69,24 @@ func (in *Ingest) elect(ctx context.Context) error {
 		e.lease, e.seenAt = lease, e.readAt
 	}
 	if lease.Holder == in.Node { // the answer to a write was lost
-		return in.hold(ctx, lease, 0)
+		return in.hold(ctx, lease)
 	}
 	if r != nil {
 		in.Logger.Warn("another node has taken over the subject for --nats-ingest")
 		in.reader.Store(nil)
 		r.abandon()
 	}
-	state := store.NodeGone
-	if lease.Holder != 0 {
-		state = in.Store.Probe(ctx, lease.Holder)
-	}
-	switch {
+	lease.Predecessor = 0
+	inNewGroup := lease
+	inNewGroup.Group = in.Node + lease.Revision
+	switch state := in.probe(ctx, lease); {
 	case state == store.NodeGone:
-		err = in.hold(ctx, lease, 0)
+		err = in.hold(ctx, lease)
 	case state == store.NodeLeaving:
-		err = in.hold(ctx, lease, lease.Holder)
+		inNewGroup.Predecessor = lease.Holder
+		err = in.hold(ctx, inNewGroup)
 	case time.Since(e.seenAt) > leaseTime+leaseMargin:
-		lease.Group = in.Node + lease.Revision
-		err = in.hold(ctx, lease, 0)
+		err = in.hold(ctx, inNewGroup)
 	}
 	if errors.Is(err, store.ErrLeaseMoved) {
 		e.readAt = time.Time{}
@@ -94,8 +95,13 @@ func (in *Ingest) elect(ctx context.Context) error {
 	return err
 }
 
+func (in *Ingest) probe(ctx context.Context, lease store.Lease) store.NodeState {
+	state, _ := in.Store.Probe(ctx, lease.Holder, false) // nobody answers for zero
+	return state
+}
+
 // hold writes the lease, and reads the subject. If there is a predecessor, what it has read is published first.
-func (in *Ingest) hold(ctx context.Context, lease store.Lease, predecessor uint64) (err error) {
+func (in *Ingest) hold(ctx context.Context, lease store.Lease) (err error) {
 	began, connection := time.Now(), in.Store.RequestsConnection()
 	lease.Holder = in.Node
 	if lease, err = in.Store.WriteLease(ctx, lease); err != nil {
@@ -104,7 +110,7 @@ func (in *Ingest) hold(ctx context.Context, lease store.Lease, predecessor uint6
 	in.election = election{lease: lease, seenAt: began, readAt: began}
 	r := in.reader.Load()
 	if r == nil {
-		if r, err = in.startReader(lease.Group, predecessor); err != nil {
+		if r, err = in.startReader(lease.Group, lease.Predecessor); err != nil {
 			in.election.readAt = time.Time{}
 			return err
 		}

@@ -65,7 +65,7 @@ func Start(ctx context.Context, opts Options) (*Ingest, error) {
 	for _, step := range []func() error{
 		func() error { return in.Store.PrepareIngest(ctx, in.Node) },
 		func() (err error) {
-			in.stopProbes, err = in.Store.AnswerProbes(in.Node, in.state)
+			in.stopProbes, err = in.Store.AnswerProbes(in.Node, in.answerProbe)
 			return err
 		},
 		func() error { return in.elect(ctx) },
@@ -113,22 +113,8 @@ func (in *Ingest) Stop() {
 	in.cancel()
 	in.running.Wait()
 	if r := in.reader.Load(); r != nil {
-		in.leaving.Store(true)
-		select {
-		case <-r.unsubscribed: // for a successor, which has just asked
-		case <-time.After(3 * probeInterval):
-		}
+		r.awaitSuccessor()
 		r.finish()
 	}
 	in.stopProbes()
-}
-
-// state answers a probe. A node that is leaving reads on until it is asked, so
-// that its successor subscribes a round trip after it has stopped.
-func (in *Ingest) state() store.NodeState {
-	if !in.leaving.Load() {
-		return store.NodeStaying
-	}
-	in.reader.Load().unsubscribe()
-	return store.NodeLeaving
 }

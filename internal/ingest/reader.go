@@ -10,7 +10,6 @@ import (
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/flow"
 	"github.com/roomcast/roomcast/internal/hub"
-	"github.com/roomcast/roomcast/internal/store"
 )
 
 const (
@@ -27,6 +26,7 @@ var errQueueFull = event.Unavailable.Errorf("the gateway has more to publish tha
 type body struct {
 	text    []byte
 	replyTo string // empty unless it is a request
+	readAt  time.Time
 }
 
 func (b body) charge() int64 { return int64(len(b.text) + len(b.replyTo) + bodyCharge) }
@@ -43,6 +43,7 @@ type reader struct {
 	queue  *flow.Queue[body]
 	permit atomic.Pointer[permit]
 
+	farewell     farewell
 	unsubscribe  func()
 	unsubscribed chan struct{}
 	abort        context.CancelFunc
@@ -64,23 +65,17 @@ func (in *Ingest) startReader(group, predecessor uint64) (*reader, error) {
 	ctx, r.abort = context.WithCancel(context.Background())
 	go func() {
 		defer close(r.finished)
-		r.awaitPredecessor(ctx, predecessor)
+		var o overlap
+		if predecessor != 0 {
+			o = r.takeOverFrom(ctx, predecessor)
+		}
 		r.queue.Serve(r.unsubscribed, func(bodies []body) {
-			for len(bodies) > 0 {
+			for bodies = r.skipOverlap(o, bodies); len(bodies) > 0; {
 				bodies = r.publishRun(ctx, bodies)
 			}
 		})
 	}()
 	return r, nil
-}
-
-// awaitPredecessor waits until a node that is leaving has gone, or can no longer publish.
-func (r *reader) awaitPredecessor(ctx context.Context, node uint64) {
-	ctx, cancel := context.WithTimeout(ctx, leaseTime+leaseMargin)
-	defer cancel()
-	for node != 0 && r.Store.Probe(ctx, node) != store.NodeGone && flow.Sleep(ctx, probeInterval/5) {
-		continue
-	}
 }
 
 // finish publishes what has been read, for as long as the lease lasts.
@@ -107,7 +102,8 @@ func (r *reader) mayPublish() bool {
 
 // take must not wait, or nats.go would drop bodies without an answer.
 func (r *reader) take(text []byte, replyTo string) {
-	b := body{text, replyTo}
+	b := body{text, replyTo, time.Now()}
+	r.farewell.note(b)
 	if r.queued.Add(b.charge()) <= maxQueued {
 		r.queue.Put(b)
 		return

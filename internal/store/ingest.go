@@ -21,6 +21,8 @@ var ErrLeaseMoved = errNotFirst
 type Lease struct {
 	// Holder is a node's id, or zero if nobody has held it. Group names its queue group.
 	Holder, Group uint64
+	// Predecessor is the node that was leaving when the holder took over, or zero.
+	Predecessor uint64
 	// Revision rises with each write.
 	Revision uint64
 }
@@ -100,7 +102,7 @@ func (s *Store) ReadLease(ctx context.Context) (Lease, error) {
 		return Lease{}, err
 	}
 	r, err := DecodeRecord(m.Data)
-	return Lease{Holder: r.Numbers[0], Group: r.Numbers[1], Revision: m.Seq}, err
+	return Lease{Holder: r.Numbers[0], Group: r.Numbers[1], Predecessor: r.Numbers[2], Revision: m.Seq}, err
 }
 
 // WriteLease replaces the lease with l's Revision, and returns it with the new one.
@@ -109,7 +111,7 @@ func (s *Store) WriteLease(ctx context.Context, l Lease) (_ Lease, err error) {
 	defer cancel()
 	l.Revision, err = s.writeAndWait(ctx, &nats.Msg{
 		Subject: s.subjects.lease(), Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(l.Revision, 10)}},
-		Data: Record{Kind: KindEntry, Numbers: [3]uint64{l.Holder, l.Group}}.Encode(),
+		Data: Record{Kind: KindEntry, Numbers: [3]uint64{l.Holder, l.Group, l.Predecessor}}.Encode(),
 	})
 	return l, err
 }
@@ -131,29 +133,41 @@ const (
 	NodeGone
 	NodeStaying
 	NodeLeaving
+	// NodeReleased is leaving, and no longer reads the subject.
+	NodeReleased
 )
 
-// AnswerProbes has state answer [Store.Probe], on a goroutine of its own, until stop is called.
-func (s *Store) AnswerProbes(node uint64, state func() NodeState) (stop func(), err error) {
-	subscription, err := s.subscribeChecked(s.subjects.leaseHolder(node), "", func(probe *nats.Msg) { _ = probe.Respond([]byte{byte(state())}) })
+// AnswerProbes has answer serve [Store.Probe], on a goroutine of its own, until stop is called.
+func (s *Store) AnswerProbes(node uint64, answer func(release bool) (state NodeState, detail []byte)) (stop func(), err error) {
+	subscription, err := s.subscribeChecked(s.subjects.leaseHolder(node), "", func(probe *nats.Msg) {
+		if r, err := DecodeRecord(probe.Data); err == nil {
+			state, detail := answer(r.Numbers[0] == 1)
+			_ = probe.Respond(Record{Kind: KindAnswer, Numbers: [3]uint64{uint64(state)}, Body: detail}.Encode())
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
 	return func() { _ = subscription.Unsubscribe() }, nil
 }
 
-// Probe asks a node for its state.
-func (s *Store) Probe(ctx context.Context, node uint64) NodeState {
+// Probe asks a node for its state. With release, it asks one that is leaving to stop reading the subject.
+func (s *Store) Probe(ctx context.Context, node uint64, release bool) (state NodeState, detail []byte) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout/2)
 	defer cancel()
-	switch reply, err := s.link.Requests.RequestWithContext(ctx, s.subjects.leaseHolder(node), nil); {
-	case errors.Is(err, nats.ErrNoResponders):
-		return NodeGone
-	case err != nil || len(reply.Data) != 1:
-		return NodeSilent
-	default:
-		return NodeState(reply.Data[0])
+	question := Record{Kind: KindQuestion}
+	if release {
+		question.Numbers[0] = 1
 	}
+	reply, err := s.link.Requests.RequestWithContext(ctx, s.subjects.leaseHolder(node), question.Encode())
+	if errors.Is(err, nats.ErrNoResponders) {
+		return NodeGone, nil
+	}
+	var answer Record
+	if err == nil {
+		answer, _ = DecodeRecord(reply.Data) // one that cannot be read is silence
+	}
+	return NodeState(answer.Numbers[0]), answer.Body
 }
 
 // ReadIngest gives take each body, in order, with the subject for its answer if it is a request. Nodes of one
