@@ -28,7 +28,7 @@ type call struct {
 	key int
 
 	// These are the path's parameters, decoded and checked. Those that the route lacks are empty.
-	room, user, id, node string
+	room, user, id, node, cursor string
 
 	query url.Values
 	// limit is zero if the query has none.
@@ -67,6 +67,8 @@ func (c *call) setParameter(key, value string) error {
 		return names.CheckUser(value)
 	case "id":
 		c.id = value
+	case "cursor":
+		c.cursor = value
 	case "name":
 		c.node = value
 	}

@@ -27,6 +27,7 @@ func registerMetrics(opts Options) *prometheus.CounterVec {
 			s.node(opts)
 			s.rooms(opts)
 			s.retention(opts)
+			s.changes(opts)
 			s.state(opts)
 			s.loops(opts)
 			s.bus(opts)

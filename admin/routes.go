@@ -42,6 +42,9 @@ var routes = []route{
 	{method: http.MethodPost, pattern: "/broadcast", serve: (*api).broadcast, timeout: batchTimeout},
 	{method: http.MethodGet, pattern: "/rooms/{room}/messages", serve: (*api).history, query: paged("before")},
 	{method: http.MethodDelete, pattern: "/rooms/{room}/messages", serve: (*api).purge},
+	{method: http.MethodPut, pattern: "/rooms/{room}/messages/{cursor}", serve: (*api).editMessage},
+	{method: http.MethodDelete, pattern: "/rooms/{room}/messages/{cursor}", serve: (*api).deleteMessage},
+	{method: http.MethodDelete, pattern: "/users/{user}/messages", serve: (*api).eraseUser, timeout: batchTimeout},
 	{method: http.MethodGet, pattern: "/rooms/{room}/state", serve: (*api).listState, query: paged()},
 	{method: http.MethodPost, pattern: "/users/{user}/messages", serve: (*api).sendDirect},
 

@@ -53,6 +53,8 @@ type Rule struct {
 	PublishHook       bool
 	// SaysHistory tells a History that was written from one that is the default.
 	SaysHistory bool
+	// Edit lets a client that may write edit and delete its user's own messages.
+	Edit bool
 	// HistorySize and HistoryTTL are zero where the flags of those names apply.
 	HistorySize int
 	HistoryTTL  time.Duration
@@ -116,6 +118,12 @@ func (rs Rules) Covering(p names.Pattern) int {
 func (rs Rules) Policy(room string) event.Policy {
 	r, _ := rs.find(room)
 	return event.Policy{History: r.History, Presence: r.Presence}
+}
+
+// AllowsEdits says whether clients may change their users' own messages in a room.
+func (rs Rules) AllowsEdits(room string) bool {
+	r, _ := rs.find(room)
+	return rs.Open || r.Edit
 }
 
 // Retention returns a room's limits on history. Each is zero unless its rule sets it.

@@ -23,6 +23,9 @@ const (
 	Left                    // Room, Reason
 	State                   // Room, Slot, Data, Time, User: a slot's value, which is null once it has none
 	Synced                  // Room: the member has had every slot
+	Edited                  // Room, Target, Data, Time, Cursor
+	Deleted                 // Room, Target, Time, Cursor
+	Purged                  // Room, Cursor
 )
 
 // Event is something that members are told. It never changes.
@@ -37,6 +40,10 @@ type Event struct {
 	Data               []byte
 	// Time is in Unix milliseconds.
 	Time int64
+	// Target is the cursor of the message that was changed.
+	Target string
+	// Edited is when a message was last edited, or zero.
+	Edited int64
 	// Except is the tag of a connection that is not to get it, or zero.
 	Except uint64
 

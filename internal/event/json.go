@@ -7,6 +7,7 @@ import (
 var kindNames = [...]string{
 	Message: "message", Mark: "mark", Gap: "gap", Online: "online", Offline: "offline",
 	Direct: "direct", Joined: "joined", Left: "left", State: "state", Synced: "synced",
+	Edited: "edited", Deleted: "deleted", Purged: "purged",
 }
 
 // AppendJSON appends an event as clients and the REST API show it.
@@ -28,14 +29,17 @@ func AddFields(o jsontext.Object, e *Event) jsontext.Object {
 }
 
 // hasData reports whether an event's Data is what somebody published.
-func hasData(k Kind) bool { return k == Message || k == State || k == Direct }
+func hasData(k Kind) bool { return k == Message || k == State || k == Direct || k == Edited }
 
 func addHeader(o jsontext.Object, e *Event) jsontext.Object {
 	o = o.Text("room", e.Room).Text("slot", e.Slot).Text("user", e.User).Text("cursor", e.Cursor).Text("reason", e.Reason)
 	if e.Confirm {
 		o = o.Flag("confirm", true)
 	}
-	if hasData(e.Kind) {
+	if o = o.Text("target", e.Target); e.Edited != 0 {
+		o = o.Number("edited", e.Edited)
+	}
+	if hasData(e.Kind) || e.Kind == Deleted {
 		return o.Number("ts", e.Time)
 	}
 	return o.Raw("info", e.Data)

@@ -2,7 +2,6 @@ package history
 
 import (
 	"bytes"
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +13,8 @@ import (
 
 // Append stores a message under a key, which may be empty. It delivers nothing
 // itself: the message comes back from the bus, in the store's order. If it
-// returns no error, it calls done, with an event that shares m.Data.
+// returns no error, it calls done, perhaps before it returns, with an event that shares
+// m.Data. For the key of a message that has been erased, the event has no data.
 func (h *History) Append(room string, m store.Message, key string, done func(*event.Event, error)) error {
 	s := h.shardOf(room)
 	switch {
@@ -40,6 +40,10 @@ func (h *History) Append(room string, m store.Message, key string, done func(*ev
 }
 
 func (s *shard) write(room string, m store.Message, key string, done func(*event.Event, error)) error {
+	if seq := s.erasedUnder(room, key); seq != 0 {
+		done(s.names.Load().message(room, store.Message{User: m.User, Time: m.Time, Seq: seq}), nil)
+		return nil
+	}
 	epoch := s.names.Load().epoch
 	size := s.history.store.StoredSize(room, len(m.Data)+len(m.User), key != "")
 	s.usage.inFlight.Add(size)
@@ -62,16 +66,6 @@ func (s *shard) write(room string, m store.Message, key string, done func(*event
 	if err != nil {
 		s.usage.inFlight.Add(-size)
 	}
-	return err
-}
-
-// Purge deletes a room's history. Cursors from before it no longer resume.
-func (h *History) Purge(ctx context.Context, room string) error {
-	_, err := flow.Result(ctx, func(done func(*event.Event, error)) {
-		if err := h.Append(room, store.Message{Purge: true}, "", done); err != nil {
-			done(nil, err)
-		}
-	})
 	return err
 }
 

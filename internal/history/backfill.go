@@ -44,7 +44,7 @@ func (s *shard) backfill(ctx context.Context, cursor uint64) {
 // not complete, of the newest of them that fit into space.
 //
 // The stream has holes where records were deleted. Those at its front are left out.
-// Any other was deleted by a later purge or floor, and this returns only once the shard
+// Any other was deleted by a later change, purge or floor, and this returns only once the shard
 // has applied those. Format 1 left no such record, so the cache does not go back into it.
 func (s *shard) readTail(ctx context.Context, after, through uint64, space int) (tail recentCache, complete bool, err error) {
 	h := s.history
@@ -84,6 +84,9 @@ func (c *recentCache) prepend(earlier recentCache) {
 	c.from, c.messages, c.bytes = earlier.from, slices.Concat(earlier.messages, c.messages), c.bytes+earlier.bytes
 	for room, messages := range earlier.byRoom {
 		c.byRoom[room] = slices.Concat(messages, c.byRoom[room])
+		for _, r := range c.changesAfter(room, messages[len(messages)-1].seq) {
+			c.dropObsolete(r)
+		}
 	}
 	c.shrink()
 }

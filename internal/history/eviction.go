@@ -32,6 +32,10 @@ func (t *trimmer) evictIfFull(ctx context.Context) error {
 	if err != nil || !state.Current || state.Bytes <= h.evictAt || !t.store.Owns(t.index) && state.Bytes < h.waitAt {
 		return err
 	}
+	obsolete, err := t.discountObsolete(ctx)
+	if state.Bytes -= obsolete; err != nil || state.Bytes <= h.evictAt {
+		return err
+	}
 	excess := state.Bytes - h.evictAt/10*9
 	counts, err := t.store.CountRooms(ctx, t.index)
 	if err != nil {
@@ -113,15 +117,16 @@ func (t *trimmer) evictLargest(ctx context.Context, rooms []candidate, excess in
 			return 0, false, err
 		}
 		c.kept = t.needed(c.room, c.view)
-		c.bytes = t.bytesOf(c.room, c.kept.Entries)
-		freed, sizes = freed+t.bytesOf(c.room, c.view.Entries)-c.bytes, append(sizes, c.bytes)
+		c.bytes = t.bytesOf(c.room, c.kept)
+		freed, sizes = freed+t.bytesOf(c.room, c.view.Index)-c.bytes, append(sizes, c.bytes)
 		level = max(small, evenLevel(sizes, excess-freed))
 	}
 	for _, c := range rooms[:loaded] {
 		retained, counter := len(c.view.Retained(t.store.Limits(c.room), time.Now()).Entries), &h.trimmed
-		for size := c.bytes; size > level; c.kept.DropOldest(1) {
-			oldest := t.bytesOf(c.room, c.kept.Entries[:1])
+		for size, records := c.bytes, c.kept.Records(); size > level; records = records[1:] {
+			oldest := t.store.StoredSize(c.room, int(records[0].Bytes), records[0].Keyed)
 			size, freed = size-oldest, freed+oldest
+			c.kept.DropThrough(records[0].Seq)
 		}
 		if len(c.kept.Entries) < retained {
 			counter = &h.evicted
@@ -144,7 +149,7 @@ func (t *trimmer) largeRooms(state store.ShardState, counts map[string]int) (roo
 	for room, count := range counts {
 		c := candidate{room: room, bytes: max(int64(count)*average, t.usage.growing[room].bytes)}
 		if x := t.indexes.byRoom[room]; x != nil && x.use != nil {
-			c.bytes = t.bytesOf(room, x.Entries)
+			c.bytes = t.bytesOf(room, x.Index)
 		}
 		if c.bytes > t.history.evictAt/smallRoomShare || count > trimEvery/8 && count > 2*t.store.Limits(room).Size {
 			rooms = append(rooms, c)
@@ -154,8 +159,13 @@ func (t *trimmer) largeRooms(state store.ShardState, counts map[string]int) (roo
 	return rooms
 }
 
-func (t *trimmer) bytesOf(room string, entries []store.IndexEntry) (bytes int64) {
-	for _, e := range entries {
+func (t *trimmer) bytesOf(room string, x store.Index) (bytes int64) {
+	for _, e := range x.Entries {
+		if !x.Changed(e.Seq) {
+			bytes += t.store.StoredSize(room, int(e.Bytes), e.Keyed)
+		}
+	}
+	for _, e := range x.Changes() {
 		bytes += t.store.StoredSize(room, int(e.Bytes), e.Keyed)
 	}
 	return bytes

@@ -138,6 +138,10 @@ func (f *follower) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	notes, err := f.store.ReadNotes(ctx, f.index)
+	if err != nil {
+		return err
+	}
 	f.state, f.polledAt = state, time.Time{} // a poll follows, to catch up and save the timeline
 	flow.Signal(f.wake)
 
@@ -155,6 +159,7 @@ func (f *follower) verify(ctx context.Context) error {
 		}
 		f.restart(state, timelines)
 	}
+	f.applyNote(notes)
 	f.noteFormat(state)
 	f.usage.stored.Store(state.Bytes)
 	flow.Signal(f.usage.wake) // it also lets the writes go that have been waiting
@@ -204,7 +209,7 @@ func (s *shard) restart(state store.ShardState, timelines store.Timelines) {
 	s.observedFrom = s.position.Seq
 	s.recent.reset(s.position.Seq)
 	s.indexes.reset()
-	s.first = state.First
+	s.first, s.erasures.keys, s.erasures.evicted = state.First, nil, 0
 	for _, room := range s.rooms {
 		room.restart()
 	}
@@ -270,6 +275,10 @@ func (f *follower) jump(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	notes, err := f.store.ReadNotes(ctx, f.index)
+	if err != nil {
+		return err
+	}
 	f.mu.Lock()
 	had := event.Position{Epoch: f.names.Load().streamEpoch, Seq: f.position.Seq}
 	marks, surveyed := make([]store.Watermark, 0, len(f.rooms)), map[*Room]bool{}
@@ -292,6 +301,7 @@ func (f *follower) jump(ctx context.Context) error {
 	}
 	f.position.Seq, f.observedFrom = state.End.Seq, state.End.Seq
 	f.names.Store(&cursorNames{epoch: f.position.Epoch, streamEpoch: had.Epoch, timelines: timelines})
+	f.applyNote(notes)
 	f.recent.reset(f.position.Seq)
 	f.indexes.reset()
 	f.usage.stored.Store(state.Bytes)

@@ -31,18 +31,21 @@ type History struct {
 	shards          [store.Shards]shard
 	observer        Observer // may be nil
 	reads           storeReads
+	eraser          eraser
 	complain        rate.Sometimes
 	started         time.Time
 	evictAt, waitAt int64 // see [store.Store.Budget]
 
-	repairs, storeReads             atomic.Uint64
-	trimmed, evicted, evictedOldest atomic.Uint64
+	repairs, storeReads               atomic.Uint64
+	trimmed, evicted, evictedOldest   atomic.Uint64
+	edits, deletes, erased, discarded atomic.Uint64
 }
 
 // New returns a history that needs [History.Receive] to be called, and [History.Run].
 func New(s *store.Store, log *slog.Logger) *History {
 	h := &History{store: s, log: log, started: time.Now(), complain: rate.Sometimes{Interval: time.Minute}}
 	h.reads.init()
+	h.eraser.history, h.eraser.complain.Interval = h, time.Minute
 	h.evictAt, h.waitAt = s.Budget()
 	for i := range h.shards {
 		shard := &h.shards[i]
@@ -72,6 +75,7 @@ func (h *History) Run(ctx context.Context) {
 		running.Go(func() { f.run(ctx) })
 		running.Go(func() { t.run(ctx) })
 	}
+	running.Go(func() { h.eraser.run(ctx) })
 	running.Go(func() {
 		for flow.Sleep(ctx, h.within(markInterval)/4) {
 			for i := range h.shards {

@@ -26,19 +26,14 @@ type roomIndex struct {
 	room string
 	use  *list.Element // nil while it is being loaded
 	// While it is being loaded, pending gathers the room's new records, without their data.
-	pending []pendingRecord
+	pending []store.IndexRecord
 	loaded  chan struct{} // closed when that ends, with err set
 	err     error
 }
 
-type pendingRecord struct {
-	floor uint64
-	entry store.IndexEntry
-}
-
 func (x *roomIndex) size() int {
 	const overhead = 400
-	return overhead + len(x.Entries)*int(unsafe.Sizeof(store.IndexEntry{}))
+	return overhead + len(x.Entries)*int(unsafe.Sizeof(store.IndexEntry{})) + x.ChangeCount()*int(unsafe.Sizeof(store.ChangeEntry{}))
 }
 
 // add takes a room's next record. roomLimit is JetStream's in format 1, and otherwise zero.
@@ -46,7 +41,7 @@ func (c *indexCache) add(r store.Followed, roomLimit int) {
 	switch x := c.byRoom[r.Room]; {
 	case x == nil:
 	case x.use == nil:
-		x.pending = append(x.pending, pendingRecord{r.NewFloor(), r.Entry()})
+		x.pending = append(x.pending, r.ForIndex())
 	default:
 		c.bytes -= x.size()
 		if x.Add(r); roomLimit > 0 {
@@ -101,8 +96,8 @@ func (s *shard) view(ctx context.Context, room string) (roomView, error) {
 		}
 		if x.use != nil {
 			s.indexes.byUse.MoveToFront(x.use)
-			view := roomView{x.Index, s.position, s.names.Load()}
-			view.DropBefore(s.first)
+			view := roomView{x.Copy(), s.position, s.names.Load()}
+			view.DropBefore(s.front(view.Index, s.first))
 			s.mu.Unlock()
 			return view, nil
 		}
@@ -163,7 +158,7 @@ func (s *shard) loadIndexes() {
 			case err != nil:
 				s.indexes.forget(x.room)
 			default:
-				s.indexes.install(x, indexes[i], s.names.Load().timelines.Bound(state))
+				s.install(x, indexes[i], s.names.Load().timelines.Bound(state))
 			}
 			close(x.loaded)
 		}
@@ -172,10 +167,12 @@ func (s *shard) loadIndexes() {
 	}
 }
 
-func (c *indexCache) install(x *roomIndex, loaded store.Index, state store.ShardState) {
+func (s *shard) install(x *roomIndex, loaded store.Index, state store.ShardState) {
 	for _, r := range x.pending {
-		loaded.AddEntry(r.floor, r.entry)
+		loaded.AddRecord(r)
 	}
+	c := &s.indexes
+	state.First = s.front(loaded, state.First)
 	loaded.Finish(state)
 	x.Index, x.pending, x.use = loaded, nil, c.byUse.PushFront(x)
 	c.bytes += x.size()

@@ -33,6 +33,7 @@ func (s *shard) maintain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.recent.expire(time.Now().Add(-h.store.History().TTL).UnixMilli())
+	s.expireKeys()
 	now := h.clock()
 	if !s.isStale(s.oldestCursor, now) {
 		return

@@ -43,33 +43,55 @@ func (s *shard) fetch(ctx context.Context, room string, view roomView, entries [
 	first := entries[0].Seq
 	s.mu.Lock()
 	cached, found := s.recentSpan(room, event.Position{Epoch: view.position.Epoch, Seq: first - 1}, len(entries))
+	var current []store.Followed
+	if view.LastChange() > first {
+		found = false
+		if view.position.Epoch == s.position.Epoch {
+			current = s.recent.current(room, view, entries)
+		}
+	}
 	s.mu.Unlock()
 	if found && cached.From < first && len(cached.records) == len(entries) {
 		return cached.records, nil
 	}
-	type key struct {
-		room        string
-		epoch, from uint64
-		count       int
+	if current != nil {
+		return view.records(room, entries, current), nil
 	}
-	h, bytes := s.history, 0
+	type key struct {
+		room                        string
+		epoch, from, to, lastChange uint64
+		count, changes              int // a replay has some, and a page none
+	}
+	h, bytes, changes := s.history, 0, 0
 	for _, e := range entries {
-		bytes += int(e.Bytes)
+		if bytes += int(e.Bytes); view.LastChange() > first && view.Message(e.Seq) == nil {
+			changes++
+		}
 	}
 	run := h.reads.run
 	if bytes > largeRead {
 		run = h.reads.runLarge
 	}
-	return shareRead(ctx, &h.reads, run, key{room, view.position.Epoch, first, len(entries)}, func(ctx context.Context) ([]Record, error) {
+	same := key{room, view.position.Epoch, first, entries[len(entries)-1].Seq, view.LastChange(), len(entries), changes}
+	return shareRead(ctx, &h.reads, run, same, func(ctx context.Context) ([]Record, error) {
 		h.storeReads.Add(1)
-		messages, err := h.store.Fetch(ctx, room, entries)
+		messages, err := h.store.Fetch(ctx, room, view.Index, entries)
 		if err == nil && (!s.verified() || s.names.Load().epoch != view.names.epoch) {
 			err = errBehind // they may be of another history
 		}
-		records := make([]Record, len(messages))
-		for i, m := range messages {
-			records[i] = Record{m.Seq, view.names.message(room, m)}
-		}
-		return records, err
+		return view.records(room, entries, messages), err
 	})
+}
+
+// records takes what [store.Store.Fetch] gives for some entries.
+func (v roomView) records(room string, entries []store.IndexEntry, found []store.Followed) []Record {
+	records := make([]Record, len(found))
+	for i, r := range found {
+		if seq := entries[i].Seq; r.Seq == seq {
+			records[i] = Record{seq, v.names.event(room, r)}
+		} else {
+			records[i] = Record{seq, v.names.current(room, r)}
+		}
+	}
+	return records
 }

@@ -51,6 +51,10 @@ type Page struct {
 	// Truncated says that the page has fewer messages than were asked for because
 	// older ones were dropped, or may have been.
 	Truncated bool
+
+	// For [History.Refresh].
+	records []Record
+	readAt  event.Position
 }
 
 // Page calls done, from any goroutine, with a page of about maxBytes at most. q must have passed its Check.
@@ -74,14 +78,16 @@ func (s *shard) page(ctx context.Context, q Query, maxBytes int) (page Page, err
 	}
 	records, err := s.read(ctx, q.Room, func(view roomView) []store.IndexEntry {
 		entries, more := view.Select(query)
-		page = Page{More: more, Gap: query.Forward && from.seq < max(view.Floor, view.names.timelines.LossBefore())}
+		page = Page{readAt: view.position, More: more, Gap: query.Forward && from.seq < max(view.Floor, view.names.timelines.LossBefore())}
 		page.Truncated = !more && len(entries) < query.Limit && (page.Gap || !query.Forward && view.hasLost())
 		return entries
 	})
-	for _, r := range records {
-		page.Messages = append(page.Messages, r.Event)
+	page.Messages = eventsOf(records)
+	if page.fit(maxBytes, query.Forward); query.Forward {
+		page.records = records[:len(page.Messages)]
+	} else {
+		page.records = records[len(records)-len(page.Messages):]
 	}
-	page.fit(maxBytes, query.Forward)
 	return page, err
 }
 

@@ -30,6 +30,9 @@ type recentMessage struct {
 	except     uint64
 	binary     bool
 	confirmMS  uint32
+	// obsolete says that a later change or purge has taken its data.
+	purge, obsolete bool
+	change          *store.Change
 	// floor is zero for a message. Otherwise the room may not be replayed from before it.
 	floor uint64
 	// event is made by the first replay, and shared with the later ones.
@@ -39,6 +42,10 @@ type recentMessage struct {
 // size allows for the event and its encoding.
 func (m *recentMessage) size() int { return 2*(len(m.data)+len(m.room)+len(m.user)) + 4*event.Overhead }
 
+func (m *recentMessage) record() store.Followed {
+	return store.Followed{Room: m.room, Change: m.change, Message: store.Message{User: m.user, Data: m.data, Binary: m.binary, ConfirmMS: m.confirmMS, Except: m.except, Time: m.time, Seq: m.seq, Purge: m.purge}}
+}
+
 func (c *recentCache) reset(from uint64) {
 	*c = recentCache{from: from, byRoom: map[string][]*recentMessage{}, limit: c.limit}
 }
@@ -46,12 +53,8 @@ func (c *recentCache) reset(from uint64) {
 // add takes the record that follows all others.
 func (c *recentCache) add(r store.Followed) {
 	m := &recentMessage{room: r.Room, user: r.User, data: r.Data, binary: r.Binary, confirmMS: r.ConfirmMS, except: r.Except, seq: r.Seq, time: r.Time, floor: r.NewFloor()}
-	if r.Purge {
-		for _, earlier := range c.byRoom[m.room] {
-			c.bytes -= earlier.size()
-			earlier.data, earlier.event = nil, nil
-			c.bytes += earlier.size()
-		}
+	if m.purge, m.change = r.Purge, r.Change; r.Purge || r.Change != nil {
+		c.dropObsolete(r)
 	}
 	c.messages, c.byRoom[m.room], c.bytes = append(c.messages, m), append(c.byRoom[m.room], m), c.bytes+m.size()
 	c.shrink()
@@ -106,18 +109,21 @@ func (c *recentCache) retainsAllAfter(room string, seq uint64, limits store.Limi
 // recentSpan returns up to limit of a room's messages that follow a position, if
 // the cache goes back that far. The lock must be held.
 func (s *shard) recentSpan(room string, after event.Position, limit int) (Span, bool) {
-	if after.Epoch != s.position.Epoch || after.Seq < s.recent.from {
+	if after.Epoch != s.position.Epoch || after.Seq < s.recent.from || s.recent.editedAfter(room, after.Seq) {
 		return Span{}, false
 	}
 	messages, start := s.recent.after(room, after.Seq)
 	span := Span{epoch: after.Epoch, asked: after.Seq, From: start, Through: s.position.Seq}
+	if start > after.Seq {
+		span.Purged = s.recent.lastPurge(room, after.Seq)
+	}
 	if len(messages) > limit {
 		messages, span.Through = messages[:limit], messages[limit-1].seq
 	}
 	span.records = make([]Record, len(messages))
 	for i, m := range messages {
 		if m.event == nil {
-			m.event = s.names.Load().message(room, store.Message{User: m.user, Data: m.data, Binary: m.binary, ConfirmMS: m.confirmMS, Except: m.except, Time: m.time, Seq: m.seq})
+			m.event = s.names.Load().message(room, m.record().Message)
 		}
 		span.records[i] = Record{m.seq, m.event}
 	}

@@ -104,8 +104,12 @@ func (t *trimmer) trimDue(ctx context.Context) error {
 	t.mu.Unlock()
 	for i := 0; i < len(due) && t.store.Owns(t.index) && t.hasSpace(); i++ {
 		view, err := t.view(ctx, due[i])
+		var kept store.Index
 		if err == nil {
-			err = t.trim(ctx, due[i], view, t.needed(due[i], view), &t.history.trimmed)
+			kept, err = t.spareObsolete(ctx, due[i], view, t.needed(due[i], view))
+		}
+		if err == nil {
+			err = t.trim(ctx, due[i], view, kept, &t.history.trimmed)
 		}
 		if err != nil {
 			return err
@@ -122,7 +126,7 @@ func (t *trimmer) needed(room string, view roomView) store.Index {
 
 // trim deletes what a room has beyond kept, and counts it.
 func (t *trimmer) trim(ctx context.Context, room string, view roomView, kept store.Index, counter *atomic.Uint64) error {
-	if len(kept.Entries) == len(view.Entries) {
+	if len(kept.Entries) == len(view.Entries) && len(kept.Changes()) == len(view.Changes()) {
 		return nil
 	}
 	err := t.trimThrough(ctx, room, event.Position{Epoch: view.position.Epoch, Seq: kept.Floor})

@@ -40,6 +40,7 @@ type shard struct {
 	// roomLimit is how many messages JetStream keeps for a room in format 1, and zero in today's.
 	roomLimit atomic.Int64
 	usage     usage
+	erasures  erasures
 
 	mu           sync.Mutex
 	first        uint64 // the stream has nothing before it
@@ -118,6 +119,9 @@ func (s *shard) apply(r store.Followed, live bool) {
 	if r.Timeline != nil {
 		s.names.Store(s.names.Load().with(*r.Timeline))
 	}
+	if r.Note != nil {
+		s.applyNote(*r.Note)
+	}
 	if r.Room == "" {
 		return
 	}
@@ -128,14 +132,18 @@ func (s *shard) apply(r store.Followed, live bool) {
 	s.indexes.add(r, int(s.roomLimit.Load()))
 	s.countRecord(r)
 	s.observe(r)
+	void := r.Change != nil && room != nil && s.arrivesTooLate(r)
+	if r.Change != nil || r.Purge {
+		s.limitObsolete(r.Room)
+	}
 	switch s.recent.add(r); {
-	case room == nil || r.Floor != 0:
+	case room == nil || r.Floor != 0 || void:
 	case r.Err != nil:
 		room.restart()
 	case r.Purge && live:
-		room.move(event.Advance, nil)
+		room.move(event.ToLive, &event.Event{Kind: event.Purged, Room: room.name, Cursor: room.Cursor(s.position)})
 	case live:
-		room.move(event.ToLive, s.names.Load().message(room.name, r.Message))
+		room.move(event.ToLive, s.names.Load().event(room.name, r))
 	default:
 		room.skip()
 	}

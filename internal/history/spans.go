@@ -16,9 +16,11 @@ const spanMessages, spanBytes = 1000, 256 << 10
 // for and From may have been lost. Its records never change.
 type Span struct {
 	From, Through uint64
+	// Purged is where the room was last purged, or may be zero if that was before the position.
+	Purged uint64
 
-	epoch, asked uint64
-	records      []Record
+	epoch, asked, readAt uint64
+	records              []Record
 }
 
 // Record is a stored event.
@@ -52,9 +54,9 @@ func (r *Room) Read(after event.Position, then func(Span, error)) (found Span, c
 
 func (r *Room) readSpan(ctx context.Context, after event.Position) (span Span, err error) {
 	span.records, err = r.shard.read(ctx, r.name, func(view roomView) []store.IndexEntry {
-		entries, more := view.Select(store.Query{Seq: after.Seq, Forward: true, Limit: spanMessages, MaxBytes: spanBytes})
+		entries, more := view.Replay(store.Query{Seq: after.Seq, Forward: true, Limit: spanMessages, MaxBytes: spanBytes})
 		span = Span{epoch: view.position.Epoch, asked: after.Seq, From: max(after.Seq, view.Floor), Through: view.position.Seq}
-		if more {
+		if span.Purged, span.readAt = view.Purged(), view.position.Seq; more {
 			span.Through = entries[len(entries)-1].Seq
 		}
 		return entries

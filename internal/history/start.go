@@ -59,10 +59,10 @@ func (r *Room) resumeFromMemory(c cursor) (start Start, decided bool) {
 	}
 	if x := s.indexes.byRoom[r.name]; x != nil && x.use != nil {
 		index := x.Index
-		if index.DropBefore(s.first); c.seq < index.Retained(s.limits(r.name), time.Now()).Floor {
+		if index.DropBefore(s.front(index, s.first)); c.seq < index.Retained(s.limits(r.name), time.Now()).Floor {
 			return Start{}, true
 		}
-	} else if c.seq < s.recent.from {
+	} else if c.seq < s.recent.from || s.recent.editedAfter(r.name, c.seq) {
 		return Start{}, false
 	} else if !s.recent.retainsAllAfter(r.name, c.seq, s.limits(r.name)) {
 		return Start{}, true

@@ -48,7 +48,7 @@ func (h *History) hasHistory(ctx context.Context, room string) (bool, error) {
 		newest, err = h.store.Newest(ctx, room)
 		return err
 	})
-	if err != nil || newest.Floor == 0 {
+	if err != nil || newest.Floor == 0 && newest.Change == nil {
 		return newest.Seq != 0 && !newest.Purge && time.Since(time.UnixMilli(newest.Time)) < h.store.Limits(room).TTL, err
 	}
 	view, err := h.shardOf(room).retained(ctx, room)

@@ -3,7 +3,6 @@ package hooks
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +19,6 @@ import (
 	"github.com/roomcast/roomcast/bus"
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/flow"
-	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/internal/presence"
 	"github.com/roomcast/roomcast/internal/pusherwire"
 	"github.com/roomcast/roomcast/internal/store"
@@ -32,11 +30,13 @@ const (
 	roomOccupied     = "room.occupied"
 	roomVacated      = "room.vacated"
 	messagePublished = "message.published"
+	messageEdited    = "message.edited"
+	messageDeleted   = "message.deleted"
 )
 
 // EventTypes lists the types of webhook.
 func EventTypes() []string {
-	return []string{userOnline, userOffline, roomOccupied, roomVacated, messageUnconfirmed, messagePublished}
+	return []string{userOnline, userOffline, roomOccupied, roomVacated, messageUnconfirmed, messageEdited, messageDeleted, messagePublished}
 }
 
 const (
@@ -86,6 +86,7 @@ type Webhooks struct {
 	types    []string
 	pusher   func() *pusherwire.App // nil unless its webhooks are wanted
 	log      *slog.Logger
+	outdated func(ctx context.Context, t event.Text, exact bool) (bool, error)
 
 	attempts            *prometheus.CounterVec
 	dropped             prometheus.Counter
@@ -135,19 +136,6 @@ func (w *Webhooks) Run(ctx context.Context, tracker *presence.Tracker, grace tim
 	}
 }
 
-// Published queues the webhook for a client's stored message, and never waits. The publisher
-// is answered only after that, so every acknowledged message has its webhook. A retry with the
-// same key gets the same cursor, and so the same webhook id.
-func (w *Webhooks) Published(m *event.Event, done func(error)) {
-	if !w.wants(messagePublished) {
-		done(nil)
-		return
-	}
-	data := event.AddFields(jsontext.Begin(nil), m).End()
-	id := sha256.Sum256([]byte(m.Room + "\x00" + m.Cursor))
-	w.enqueue(job{fmt.Sprintf("msg_%x", id[:16]), m.Time, messagePublished, data}, done)
-}
-
 // enqueue drops a job that the queue has no room for, so that a backend that is
 // down never stops the chat.
 func (w *Webhooks) enqueue(j job, done func(error)) {
@@ -188,6 +176,9 @@ func (w *Webhooks) deliver(encoded []byte, attempt int) (retryIn time.Duration) 
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), deliverTimeout)
 	defer cancel()
+	if w.redactIfOutdated(ctx, &j) != nil {
+		return firstRetry // the store does not answer
+	}
 	status, err := w.post(ctx, j)
 	if status/100 == 2 {
 		w.attempts.WithLabelValues("delivered").Inc()

@@ -45,6 +45,10 @@ type Options struct {
 	// KeepSets keeps what [presence.Tracker.Follow] needs.
 	KeepSets bool
 	Stored   func(stored Receipt, done func(error))
+	// Changed, if set, is Stored for a client's edit or delete.
+	Changed func(change *event.Event, user string, done func(error))
+	// Redact must be set if the job queue holds the text of messages.
+	Redact history.Redactor
 	// Unconfirmed, if set, lets the backend ask for confirmations.
 	Unconfirmed confirm.Report
 	Logger      *slog.Logger
@@ -105,6 +109,7 @@ func New(opts Options) *Hub {
 	h.pace = cluster.Register(h.Cluster, "pace", cluster.Wait+pacePatience, h.awaitMembers)
 	if h.bus.History().Size > 0 {
 		h.history = history.New(store.Of(h.bus), opts.Logger)
+		h.history.RedactJobsWith(opts.Redact)
 		store.Of(h.bus).Follow(store.Follower{
 			Stored: h.history.Receive, Unstored: h.receiveUnstored,
 			KeepsHistory: func(room string) bool { return h.Policy(room).History }, Rules: func() string { return *h.rules.Load() },

@@ -18,7 +18,17 @@ func (c *Client) History(q history.Query, done func(history.Page, error)) {
 		done(history.Page{}, err)
 		return
 	}
-	c.hub.readHistory(q, whenPageFits(c, q.Room, done))
+	c.hub.readHistory(q, whenPageFits(c, q.Room, func(page history.Page, err error) {
+		current := true
+		if len(page.Messages) > 0 {
+			page, current = c.hub.history.Refresh(q.Room, page)
+		}
+		if current {
+			done(page, err)
+		} else {
+			c.History(q, done)
+		}
+	}))
 }
 
 // History is [Client.History] for the backend.

@@ -51,6 +51,8 @@ type Receipt struct {
 	FromClient bool
 	// Took is the time from the publish to the store's acknowledgement.
 	Took time.Duration
+	// Key is the publisher's, if it gave one.
+	Key string
 }
 
 // Check says what is wrong with a publication's form.
@@ -219,6 +221,7 @@ func (h *Hub) publish(p Publication, stored bool, scope string, done func(string
 }
 
 func (h *Hub) store(p Publication, m bus.Message, scope string, began time.Time, done func(string, error)) error {
+	key := p.Key
 	if p.Key != "" {
 		p.Key = scope + "\x00" + p.Key
 	}
@@ -238,6 +241,6 @@ func (h *Hub) store(p Publication, m bus.Message, scope string, began time.Time,
 			done(e.Cursor, nil)
 			return
 		}
-		h.opts.Stored(Receipt{e, scope != backendScope, time.Since(began)}, func(err error) { done(e.Cursor, err) })
+		h.opts.Stored(Receipt{e, scope != backendScope, time.Since(began), key}, func(err error) { done(e.Cursor, err) })
 	})
 }

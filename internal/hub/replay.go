@@ -40,7 +40,9 @@ func (m *membership) continueReplay(span history.Span, err error) {
 	proceed := func() {
 		m.client.conn.Post(func() {
 			if m.reading = false; err == nil && m.State() == fanout.Replaying {
-				m.play(span)
+				if span, current := m.room.history().Refresh(span); current {
+					m.play(span)
+				}
 			}
 			m.replay()
 		})
@@ -57,6 +59,10 @@ func (m *membership) play(span history.Span) {
 	c, live := m.client, m.Position().Seq
 	if !span.Covers(m.replayPosition()) {
 		return // a join moved the replay while the store was being read
+	}
+	if m.replayed < span.Purged && span.Purged <= live {
+		purge := event.Position{Epoch: m.Position().Epoch, Seq: span.Purged}
+		c.Tell(&event.Event{Kind: event.Purged, Room: m.room.name(), Cursor: m.room.history().Cursor(purge)})
 	}
 	if m.replayed < span.From {
 		m.replayed = min(span.From, live)

@@ -155,7 +155,7 @@ func (n *node) startHub() error {
 		},
 		Stored: func(stored hub.Receipt, done func(error)) {
 			if latency.Observe(stored.Took.Seconds()); stored.FromClient && n.webhooks != nil {
-				n.webhooks.Published(stored.Message, done)
+				n.webhooks.Published(stored.Message, stored.Key, done)
 			} else {
 				done(nil)
 			}
@@ -164,6 +164,9 @@ func (n *node) startHub() error {
 	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version, Removed: n.authHook.Forget}
 	if n.webhooks.SendsUnconfirmed() {
 		opts.Unconfirmed = n.webhooks.Unconfirmed
+	}
+	if n.webhooks != nil {
+		opts.Changed, opts.Redact = n.webhooks.Changed, hooks.Redact
 	}
 	n.hub = hub.New(opts)
 	n.measureConfirmations()
@@ -188,6 +191,7 @@ func (n *node) sendWebhooks() {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
+	n.webhooks.CheckTextsWith(n.hub.Outdated)
 	go func() {
 		defer close(stopped)
 		n.webhooks.Run(ctx, n.hub.Presence, n.WebhookGrace.Duration)

@@ -26,7 +26,7 @@ type Position = event.Position
 func (s *Store) Append(room string, m Message, key string, done func(Position, error)) error {
 	msg := &nats.Msg{Subject: s.subjects.stored(room), Data: EncodeMessage(m)}
 	switch {
-	case m.Purge:
+	case m.Purge && (s.follower == nil || !s.Current()): // otherwise the follower erases the messages
 		msg.Header = nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 	case key != "":
 		msg.Header = idHeader(room + "\x00" + key)

@@ -35,12 +35,13 @@ func untilFresh[T any](ctx context.Context, attempt func() (T, error)) (T, error
 }
 
 type getRequest struct {
-	Seq       uint64   `json:"seq,omitempty"`
-	NextFor   string   `json:"next_by_subj,omitempty"`
-	LastFor   string   `json:"last_by_subj,omitempty"`
-	MultiLast []string `json:"multi_last,omitempty"`
-	Batch     int      `json:"batch,omitempty"`
-	MaxBytes  int      `json:"max_bytes,omitempty"`
+	Seq       uint64     `json:"seq,omitempty"`
+	NextFor   string     `json:"next_by_subj,omitempty"`
+	LastFor   string     `json:"last_by_subj,omitempty"`
+	MultiLast []string   `json:"multi_last,omitempty"`
+	Batch     int        `json:"batch,omitempty"`
+	MaxBytes  int        `json:"max_bytes,omitempty"`
+	StartTime *time.Time `json:"start_time,omitempty"`
 }
 
 // call makes one request to the JetStream API.
@@ -96,7 +97,8 @@ type stored struct {
 	Subject string `json:"subject"`
 	Seq     uint64 `json:"seq"`
 	Data    []byte `json:"data"`
-	Keyed   bool   `json:"-"` // known only from a direct get or a live copy
+	Keyed   bool   `json:"-"`    // known only from a direct get or a live copy
+	Header  []byte `json:"hdrs"` // known only from the leader
 }
 
 func (s *Store) leaderGet(ctx context.Context, stream string, request getRequest) (stored, error) {
@@ -147,7 +149,7 @@ func (s *Store) directGet(ctx context.Context, stream string, request getRequest
 			return result, nil
 		default:
 			previous = headerNumber(reply, jetstream.SequenceHeader)
-			result.messages = append(result.messages, stored{reply.Header.Get(jetstream.SubjectHeader), previous, reply.Data, isKeyed(reply)})
+			result.messages = append(result.messages, stored{Subject: reply.Header.Get(jetstream.SubjectHeader), Seq: previous, Data: reply.Data, Keyed: isKeyed(reply)})
 		}
 	}
 	return result, Unavailable(err)
@@ -191,8 +193,8 @@ func (s *Store) scan(ctx context.Context, stream string, after Position, restart
 				return after, err
 			}
 			// A deposed leader finds nothing either, so the position stays. Only a
-			// table loses its last message while it has others.
-			if m.Seq == 0 && (info.Config.AllowMsgTTL || info.State.Msgs == 0) {
+			// table or a queue loses its last message while it has others.
+			if m.Seq == 0 && (info.Config.AllowMsgTTL || info.Config.Retention == jetstream.WorkQueuePolicy || info.State.Msgs == 0) {
 				return after, nil
 			}
 			if m.Seq == 0 {

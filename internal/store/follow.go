@@ -36,6 +36,9 @@ type Followed struct {
 	// Floor is set in place of a message when the room was trimmed up to there.
 	Floor    uint64
 	Timeline *Timeline
+	// Change is set if it edits or deletes a message. Its Time is then the change's.
+	Change *Change
+	Note   *Note
 	// Err says that the record is a room's, but cannot be read.
 	Err error
 }
@@ -53,6 +56,9 @@ func (f Followed) NewFloor() uint64 {
 func (f Followed) Changes() (from, to uint64) {
 	if f.Purge {
 		return 0, f.Seq
+	}
+	if c := f.Change; c != nil && c.Target != f.Seq {
+		return c.Target, c.Target
 	}
 	return 0, 0
 }
@@ -100,6 +106,8 @@ func decodeFollowed(name string, m stored) (f Followed) {
 	if strings.HasPrefix(name, ownRecords) {
 		if r, err := DecodeRecord(m.Data); err == nil && r.Kind == KindTimeline {
 			f.Timeline = &Timeline{From: m.Seq, ID: r.Numbers[0], AfterLoss: r.Numbers[1] == 1}
+		} else if err == nil {
+			f.Note = decodeNote(name, r)
 		}
 		return f
 	}
@@ -116,6 +124,8 @@ func (m stored) follow(room string) Followed {
 	if f.Message, f.Err = decodeMessage(m.Data); f.Err != nil {
 		if r, err := DecodeRecord(m.Data); err == nil && r.Kind == KindFloor {
 			f = Followed{Room: room, Floor: min(r.Numbers[0], m.Seq)}
+		} else if err == nil && (r.Kind == KindEdit || r.Kind == KindDelete) {
+			f = decodeChange(room, m.Seq, r)
 		}
 	}
 	f.Seq = m.Seq

@@ -24,12 +24,14 @@ type IndexEntry struct {
 	Keyed bool
 }
 
-// Index lists what the store holds of one room. Entries are only ever appended or
-// cut off at the front, so a copy of an Index stays valid while the original changes.
+// Index lists what the store holds of one room: each message as it is now. Only
+// the original takes records. Its copies, made by [Index.Copy], may be cut at the front.
 type Index struct {
 	// Floor is the lowest cursor after which the room has lost nothing.
 	Floor   uint64
 	Entries []IndexEntry
+
+	changes *changes // nil if the room has had none
 }
 
 // Entry describes a record that is a message.
@@ -38,9 +40,9 @@ func (f Followed) Entry() IndexEntry {
 }
 
 // Add takes the room's next record.
-func (x *Index) Add(r Followed) { x.AddEntry(r.NewFloor(), r.Entry()) }
+func (x *Index) Add(r Followed) { x.AddRecord(r.ForIndex()) }
 
-// AddEntry is Add for a record's [Followed.NewFloor] and [Followed.Entry].
+// AddEntry is Add for a message's [Followed.Entry], or else a floor.
 func (x *Index) AddEntry(floor uint64, e IndexEntry) {
 	if floor != 0 {
 		x.DropThrough(floor)
@@ -70,6 +72,9 @@ func (x *Index) DropOldest(count int) {
 // DropBefore drops the entries that a stream with this first sequence number no longer has.
 func (x *Index) DropBefore(first uint64) {
 	x.DropOldest(len(x.Entries) - len(x.After(max(first, 1)-1)))
+	if gone := len(x.Changes()) - len(x.changes.after(max(first, 1)-1)); gone > 0 {
+		x.DropThrough(x.Changes()[gone-1].Seq)
+	}
 }
 
 // Retained returns the part that is within limits. The store may hold more, until it is trimmed.
@@ -77,21 +82,23 @@ func (x Index) Retained(limits Limits, now time.Time) Index {
 	cutoff := now.Add(-limits.TTL).UnixMilli()
 	expired := sort.Search(len(x.Entries), func(i int) bool { return x.Entries[i].Time >= cutoff })
 	x.DropOldest(max(expired, len(x.Entries)-limits.Size))
+	if x.changes != nil {
+		x.DropThrough(x.changesFloor(limits, cutoff))
+	}
 	return x
 }
 
 // Trimmed returns what the store must keep: what is retained, and the keyed
 // messages from keysSince on, from which a restarted store learns their keys again.
 func (x Index) Trimmed(limits Limits, now, keysSince time.Time) Index {
-	surplus := len(x.Entries) - len(x.Retained(limits, now).Entries)
-	for i, e := range x.Entries[:surplus] {
+	retained := x.Retained(limits, now)
+	for i, e := range x.Entries[:len(x.Entries)-len(retained.Entries)] {
 		if e.Keyed && e.Time >= keysSince.UnixMilli() {
-			surplus = i
-			break
+			x.DropOldest(i)
+			return x
 		}
 	}
-	x.DropOldest(surplus)
-	return x
+	return retained
 }
 
 // Query selects part of a room's history.

@@ -117,7 +117,9 @@ func (s *Store) pullJobs(ctx context.Context, atOnce int, start func(jetstream.M
 func (s *Store) runJob(msg jetstream.Msg, run func(job []byte, attempt int) time.Duration) {
 	retryIn := time.Minute // for a job that only a newer node can read
 	meta, err := msg.Metadata()
-	if r, bad := DecodeRecord(bytes.TrimPrefix(msg.Data(), []byte(jobGuard))); err == nil && bad == nil {
+	if r, bad := DecodeRecord(bytes.TrimPrefix(msg.Data(), []byte(jobGuard))); r.Kind == KindPadding {
+		retryIn = 0
+	} else if err == nil && bad == nil {
 		retryIn = run(r.Body, int(meta.NumDelivered))
 	}
 	if retryIn > 0 {

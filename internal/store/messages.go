@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,9 +19,32 @@ const sparseGap = 256
 // ErrMoved says that a replica lacks a message of an index: it is behind, or the index is.
 var ErrMoved = Unavailable(errors.New("the room's history changed while it was being read"))
 
-// Fetch reads the messages of a run of entries, and no others.
-func (s *Store) Fetch(ctx context.Context, room string, entries []IndexEntry) ([]Message, error) {
-	messages := make([]Message, 0, len(entries))
+// Fetch reads the record that holds each of a run of x's entries: its own, or its latest edit.
+func (s *Store) Fetch(ctx context.Context, room string, x Index, entries []IndexEntry) ([]Followed, error) {
+	if x.changes == nil {
+		return s.fetchRecords(ctx, room, entries)
+	}
+	wanted := make([]IndexEntry, len(entries))
+	for i, e := range entries {
+		wanted[i].Seq = x.Version(e.Seq)
+	}
+	slices.SortFunc(wanted, func(a, b IndexEntry) int { return cmp.Compare(a.Seq, b.Seq) })
+	wanted = slices.Compact(wanted)
+	found, err := s.fetchRecords(ctx, room, wanted)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]Followed, len(entries))
+	for i, e := range entries {
+		at, _ := Index{Entries: wanted}.find(x.Version(e.Seq))
+		records[i] = found[at]
+	}
+	return records, nil
+}
+
+// fetchRecords reads the records with the entries' sequence numbers, and no others.
+func (s *Store) fetchRecords(ctx context.Context, room string, entries []IndexEntry) ([]Followed, error) {
+	messages := make([]Followed, 0, len(entries))
 	for len(messages) < len(entries) {
 		wanted := entries[len(messages):]
 		wanted = wanted[:min(len(wanted), pageMessages)]
@@ -35,7 +60,7 @@ func (s *Store) Fetch(ctx context.Context, room string, entries []IndexEntry) ([
 			return nil, ErrMoved
 		}
 		for i := 0; i < len(wanted) && found[wanted[i].Seq].Seq != 0; i++ {
-			messages = append(messages, found[wanted[i].Seq].follow(room).Message)
+			messages = append(messages, found[wanted[i].Seq].follow(room))
 		}
 	}
 	return messages, nil

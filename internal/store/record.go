@@ -140,11 +140,11 @@ func decodeMessage(p []byte) (Message, error) {
 }
 
 // DecodeLive reads a message from a room's subject, where a stored one has its
-// sequence numbers in headers. It retains msg's data. A floor is no message.
+// sequence numbers in headers. It retains msg's data. A floor or a change is no message.
 func DecodeLive(msg *nats.Msg) (m Message, isMessage bool, err error) {
 	r := stored{Seq: headerNumber(msg, jetstream.SequenceHeader), Data: msg.Data}.follow("")
 	r.Prev = headerNumber(msg, jetstream.LastSequenceHeader)
-	return r.Message, r.Err == nil && r.Floor == 0, r.Err
+	return r.Message, r.Err == nil && r.Floor == 0 && r.Change == nil, r.Err
 }
 
 func headerNumber(msg *nats.Msg, name string) uint64 {

@@ -51,7 +51,12 @@ func (s *Store) excerpt(ctx context.Context, room string, q Query) (e Excerpt, x
 		if x, end, err = s.snapshot(ctx, room); err == nil {
 			entries, more := x.Select(q)
 			e = Excerpt{Epoch: end.Epoch, More: more, Lost: q.Forward && q.Seq < x.Floor}
-			e.Messages, err = s.Fetch(ctx, room, entries)
+			var records []Followed
+			records, err = s.Fetch(ctx, room, x, entries)
+			for i, r := range records {
+				r.Seq, r.Time = entries[i].Seq, r.published()
+				e.Messages = append(e.Messages, r.Message)
+			}
 		}
 	}
 	return e, x, end, errors.Join(err, Unavailable(ctx.Err()))

@@ -73,6 +73,9 @@ func (s *Store) Trim(ctx context.Context, room string, floor uint64) (recordSeq 
 
 // TrimShard deletes all of a shard's records up to seq. The stream's first sequence number is the record of that.
 func (s *Store) TrimShard(ctx context.Context, shard int, seq uint64) error {
+	if err := s.noteEvicted(ctx, shard, seq); err != nil {
+		return err
+	}
 	defer s.shards[shard].checkpoint.Store(nil)
 	return s.purge(ctx, shard, jetstream.StreamPurgeRequest{Sequence: seq + 1})
 }
@@ -89,7 +92,12 @@ func (s *Store) Owns(shard int) bool {
 
 // CountRooms returns how many records each room of a shard has.
 func (s *Store) CountRooms(ctx context.Context, shard int) (map[string]int, error) {
-	counts, prefix := map[string]int{}, s.subjects.shard(shard)
+	return s.countSubjects(ctx, shard, s.subjects.shard(shard))
+}
+
+// countSubjects counts the records for each room whose name follows a prefix.
+func (s *Store) countSubjects(ctx context.Context, shard int, prefix string) (map[string]int, error) {
+	counts := map[string]int{}
 	for offset := 0; ; {
 		var page struct {
 			Total int

@@ -83,6 +83,8 @@ func (c *conn) handle(call *session.Call, r *request) {
 		if room, target := r.room(), r.text(fieldTarget); r.err == nil {
 			call.Confirm(room, target, encodeOK)
 		}
+	case op == opEdit || op == opDelete:
+		r.change(call)
 	case op == opPing:
 		call.Ping(encodeOK)
 	}

@@ -21,12 +21,14 @@ const (
 	opHistory
 	opPresence
 	opPing
+	opEdit
+	opDelete
 	opConfirm
 )
 
 var operations = map[string]operation{
 	"hello": opHello, "join": opJoin, "leave": opLeave, "publish": opPublish,
-	"history": opHistory, "presence": opPresence, "ping": opPing, "confirm": opConfirm,
+	"history": opHistory, "presence": opPresence, "ping": opPing, "edit": opEdit, "delete": opDelete, "confirm": opConfirm,
 }
 
 // request is a client's message, whose bytes it borrows. Its getters take an
