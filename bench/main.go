@@ -25,13 +25,14 @@ type commandLine struct {
 	Gateway string `help:"Measure this binary instead of building the checkout." type:"existingfile" placeholder:"FILE"`
 	Cache   string `help:"Where the peers are installed." type:"path" default:"${cache}"`
 
-	Peers   peersCommand   `cmd:"" help:"Compare Roomcast with other WebSocket servers."`
-	Service serviceCommand `cmd:"" help:"Compare whole products: tokens, history, resumes and a backend that publishes over HTTP."`
-	Models  modelsCommand  `cmd:"" help:"Compare the five I/O models."`
-	Scale   scaleCommand   `cmd:"" help:"Show how cost grows with size, reactors, nodes, TLS and compression."`
-	Hold    holdCommand    `cmd:"" help:"Hold very many connections on a cluster, and broadcast to them all."`
-	Hook    hookCommand    `cmd:"" help:"Publish through a publish hook that takes a while to answer."`
-	Soak    soakCommand    `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
+	Peers     peersCommand     `cmd:"" help:"Compare Roomcast with other WebSocket servers."`
+	Service   serviceCommand   `cmd:"" help:"Compare whole products: tokens, history, resumes and a backend that publishes over HTTP."`
+	Broadcast broadcastCommand `cmd:"" help:"Compare a broadcast to 10,000 rooms with the same messages in batches."`
+	Models    modelsCommand    `cmd:"" help:"Compare the five I/O models."`
+	Scale     scaleCommand     `cmd:"" help:"Show how cost grows with size, reactors, nodes, TLS and compression."`
+	Hold      holdCommand      `cmd:"" help:"Hold very many connections on a cluster, and broadcast to them all."`
+	Hook      hookCommand      `cmd:"" help:"Publish through a publish hook that takes a while to answer."`
+	Soak      soakCommand      `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
 }
 
 // bench is what every command works with.

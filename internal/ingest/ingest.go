@@ -31,7 +31,7 @@ var Format struct {
 	Problem func(error) []byte
 }
 
-// Options configures [Start].
+// Options configures [New].
 type Options struct {
 	Store *store.Store
 	Hub   *hub.Hub
@@ -58,10 +58,15 @@ type Ingest struct {
 	running    sync.WaitGroup
 }
 
-// Start returns once this node or another reads the subject. ctx bounds only that wait. The hub must be prepared.
-func Start(ctx context.Context, opts Options) (*Ingest, error) {
+// New registers the metrics, and reads nothing until [Ingest.Start].
+func New(opts Options) *Ingest {
 	in := &Ingest{Options: opts, logBad: rate.Sometimes{Interval: time.Second, First: 10}, logDrop: rate.Sometimes{Interval: 10 * time.Second}}
 	in.registerMetrics()
+	return in
+}
+
+// Start returns once this node or another reads the subject. ctx bounds only that wait. The hub must be prepared.
+func (in *Ingest) Start(ctx context.Context) error {
 	for _, step := range []func() error{
 		func() error { return in.Store.PrepareIngest(ctx, in.Node) },
 		func() (err error) {
@@ -72,13 +77,13 @@ func Start(ctx context.Context, opts Options) (*Ingest, error) {
 	} {
 		for err := step(); err != nil; err = step() {
 			if !errors.Is(err, store.ErrUnavailable) || !flow.Sleep(ctx, probeInterval) {
-				return nil, fmt.Errorf("--nats-ingest: %w", err)
+				return fmt.Errorf("--nats-ingest: %w", err)
 			}
 		}
 	}
 	ctx, in.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	in.running.Go(func() { in.runElection(ctx) })
-	return in, nil
+	return nil
 }
 
 // The values of the label "result".

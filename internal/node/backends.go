@@ -13,12 +13,13 @@ import (
 
 // startIngest comes before the ports open, so that the subject has a reader once any node is ready.
 func (n *node) startIngest(ctx context.Context) error {
+	in := ingest.New(ingest.Options{Store: store.Of(n.bus), Hub: n.hub, Node: uint64(n.bus.ID()), Metrics: n.metrics, Logger: n.log})
 	if n.stopIngest = func() {}; !n.NATSIngest {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, storePatience)
 	defer cancel()
-	in, err := ingest.Start(ctx, ingest.Options{Store: store.Of(n.bus), Hub: n.hub, Node: uint64(n.bus.ID()), Metrics: n.metrics, Logger: n.log})
+	err := in.Start(ctx)
 	if err == nil {
 		n.stopIngest = sync.OnceFunc(in.Stop)
 		n.onStop(n.stopIngest)

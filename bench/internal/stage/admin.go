@@ -23,6 +23,11 @@ func (a *Admin) Publish(ctx context.Context, room string, data []byte) error {
 	return err
 }
 
+// Post calls a route under /api/v1, and returns its answer.
+func (a *Admin) Post(ctx context.Context, path string, body []byte) ([]byte, error) {
+	return fetch(ctx, nil, http.MethodPost, a.url+"/api/v1"+path, a.key, body)
+}
+
 // Goroutines returns how many the node has.
 func (a *Admin) Goroutines(ctx context.Context) (float64, error) {
 	return a.metric(ctx, "go_goroutines")
