@@ -2,8 +2,9 @@
 export function connect(url: string | URL, options?: Options): Client;
 
 export interface Options {
-  /** A token, or a function that is asked for one at each connection and before each expiry. */
-  token?: string | (() => string | Promise<string>);
+  /** A token, or a function that is asked for one at each connection and before each expiry.
+   * An empty result connects anonymously. Any other that is not a token counts as a failure, and it is asked again. */
+  token?: string | (() => string | null | undefined | Promise<string | null | undefined>);
   /** The user id, on a gateway in `--dev` mode. */
   user?: string;
   /** What presence shows about `user`. A token carries its own. */
@@ -23,9 +24,11 @@ export interface Client {
   /** Returns a function that removes the listener. */
   on<Name extends keyof ClientEvents>(name: Name, listener: (event: ClientEvents[Name]) => void): () => void;
   /** Returns a handle at once. The connection stays in the room until all its handles have left. */
-  join<Data = any>(room: string, options?: JoinOptions): Room<Data>;
+  join<Data = any, Value = any>(room: string, options?: JoinOptions): Room<Data, Value>;
   /** Publishes to a room without joining it. */
   publish(room: string, data: unknown, options?: PublishOptions): Promise<Receipt>;
+  /** Sets the user's status in all rooms, also after a reconnect. `null` clears it. Awaiting it is optional. */
+  setStatus(status: unknown): Promise<void>;
   /** Closes the client permanently, and rejects the requests that are unanswered. */
   close(): void;
 }
@@ -36,7 +39,7 @@ export interface ClientEvents {
   direct: { data: any; ts: number };
   /** The backend put the connection into a room. Call `join` to listen to it. */
   joined: { room: string; reason: string; cursor?: string };
-  /** A refusal, or a failure of the token function. It is final when `state` is "closed". */
+  /** A refusal, a gateway that has never been reached, or a failure of the token function. It is final when `state` is "closed". */
   error: RoomcastError;
 }
 
@@ -45,11 +48,16 @@ export interface JoinOptions {
   since?: string;
   /** Replay this many of the newest messages, unless `since` can be resumed. */
   last?: number;
-  /** Keep `users`, and emit `online` and `offline`. */
+  /** Keep `users` and `statuses`, and emit `online`, `offline` and `status`. */
   presence?: boolean;
+  /** Keep `state`, and emit `state` and `synced`. */
+  state?: boolean;
+  /** Count the messages after this cursor, as the `unread` of `ready`. */
+  unread?: string;
 }
 
-export interface Room<Data = any> {
+/** `Data` is the type of the messages, and `Value` that of the slots. A `Uint8Array` travels as bytes. */
+export interface Room<Data = any, Value = any> {
   readonly name: string;
   /** Resolves or rejects when the first join is answered. Awaiting it is optional. */
   readonly ready: Promise<{
@@ -57,27 +65,55 @@ export interface Room<Data = any> {
     recovered?: boolean;
     /** Fewer than `last` messages are replayed because older ones were deleted, or may have been. */
     truncated?: boolean;
+    /** How many messages in history are after the cursor given as `unread`, counted up to 1,000. */
+    unread?: number;
   }>;
   /** How far this handle has read; absent in a room without history. */
   readonly cursor: string | undefined;
   /** Who is here, with each one's `info`. It needs `presence`. */
   readonly users: ReadonlyMap<string, any>;
+  /** The status of each user who is here and has one. It needs `presence`. */
+  readonly statuses: ReadonlyMap<string, any>;
+  /** The value of each slot. It needs `state`. */
+  readonly state: ReadonlyMap<string, Value>;
   /** Returns a function that removes the listener. */
-  on<Name extends keyof RoomEvents>(name: Name, listener: (event: RoomEvents<Data>[Name]) => void): () => void;
-  publish(data: Data, options?: PublishOptions): Promise<Receipt>;
+  on<Name extends keyof RoomEvents>(name: Name, listener: (event: RoomEvents<Data, Value>[Name]) => void): () => void;
+  /** Sets a slot, or clears it with `null`. */
+  publish(data: Sendable<Value> | null, options: PublishOptions & { slot: string }): Promise<Receipt>;
+  publish(data: Sendable<Data>, options?: PublishOptions): Promise<Receipt>;
+  /** Replaces the data of one of the user's own messages. `target` is its cursor. */
+  edit(target: string, data: Sendable<Data>): Promise<Receipt>;
+  /** Deletes one of the user's own messages. `target` is its cursor. */
+  delete(target: string): Promise<Receipt>;
   history(query?: HistoryQuery): Promise<HistoryPage<Data>>;
   presence(query?: { after?: string; limit?: number }): Promise<PresencePage>;
   leave(): void;
 }
 
-export interface RoomEvents<Data = any> {
+/** Bytes may also be sent as an `ArrayBuffer`. */
+export type Sendable<Data> = Data | (Data extends Uint8Array ? ArrayBuffer : never);
+
+export interface RoomEvents<Data = any, Value = any> {
+  /** One with `confirm` is confirmed once the listeners, and the promises that they return, have finished. */
   message: Message<Data>;
+  /** The message whose cursor is `target` has new data. `cursor` is the change's own. */
+  edited: { room: string; target: string; data: Data; ts: number; cursor: string };
+  /** The message whose cursor is `target` is gone. `cursor` is the change's own. */
+  deleted: { room: string; target: string; ts: number; cursor: string };
+  /** All earlier messages are gone. */
+  purged: { room: string; cursor: string };
+  /** A slot has a new value, or none if `data` is null. `ts` is absent if it went while the client was away. */
+  state: { room: string; slot: string; data: Value | null; ts?: number; user?: string };
+  /** `state` is complete. This comes again after each reconnect. */
+  synced: { room: string };
   /** Messages may be missing here, so reload what they would have changed. */
   gap: { room: string; cursor?: string };
   /** `cursor` has advanced without a new message, and nothing was missed. */
   mark: { room: string; cursor: string };
   online: Present & { room: string };
   offline: Present & { room: string };
+  /** A user's status or `info` has changed. `status` is null if there is none. */
+  status: Present & { room: string };
   /** The gateway took the connection out of the room, or refused it after a reconnect. The handle emits nothing more. */
   left: { room: string; reason: string };
   /** A join was refused. */
@@ -93,6 +129,10 @@ export interface Message<Data = any> {
   user?: string;
   /** Absent when it is not stored. */
   cursor?: string;
+  /** When it was last edited, in Unix milliseconds. */
+  edited?: number;
+  /** The backend wants to know that it was seen. */
+  confirm?: boolean;
 }
 
 export interface PublishOptions {
@@ -100,6 +140,8 @@ export interface PublishOptions {
   key?: string;
   /** Never stored, retried or kept through an outage. */
   volatile?: boolean;
+  /** Sets this slot of the room's state, and adds nothing to history. */
+  slot?: string;
 }
 
 export interface Receipt {
@@ -127,6 +169,7 @@ export interface HistoryPage<Data = any> {
 export interface Present {
   user: string;
   info?: any;
+  status?: any;
 }
 
 export interface PresencePage {

@@ -9,7 +9,7 @@ import (
 	"net/http"
 )
 
-//go:embed client.js client.d.ts chat dashboard ui
+//go:embed client.js client.d.ts client chat dashboard ui
 var embedded embed.FS
 
 // Options chooses what [Public] serves.
@@ -25,7 +25,7 @@ type Options struct {
 // chat app at / and its files under /chat/ and /ui/. Any other path is not found.
 func Public(opts Options) http.Handler {
 	s := site{}
-	s.add(clientPath, read("client.js"))
+	s.add(clientPath, bundle("client.js"))
 	s.add("/client.d.ts", read("client.d.ts"))
 	if opts.ChatPage {
 		page := read("chat/index.html")

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { HEARTBEAT, LATENCY } from "./fake-gateway.js";
-import { follow, record, rig } from "./rig.js";
+import { follow, record, rig, token } from "./rig.js";
 
 const HOUR = 3_600_000;
 
@@ -107,7 +107,7 @@ for (const [code, expected] of Object.entries({
 for (const code of [1000, 1001, 1006, 1009, 4000, 4001, 4002, 4003, 4004, 4500]) {
   test(`reconnects after ${code}`, async (t) => {
     const { connected, gateway, pass } = rig(t);
-    const client = await connected({ token: () => "token" });
+    const client = await connected({ token });
     gateway.socket.end(code);
     await pass(1100);
     assert.deepEqual([client.state, gateway.sockets.length], ["connected", 2]);
@@ -158,7 +158,7 @@ test("where timers fire once a minute, keeps a live link and drops a dead one", 
   const { connected, gateway, pass } = rig(t);
   const prompt = globalThis.setTimeout;
   globalThis.setTimeout = Object.assign((action, delay) => {
-    const fromClient = new Error().stack.split("\n")[2].includes("/client.js");
+    const fromClient = new Error().stack.split("\n")[2].includes("/client/");
     return prompt(action, fromClient ? Math.ceil((Date.now() + delay) / 60_000) * 60_000 - Date.now() : delay);
   }, prompt);
   const states = record(await connected(), "state");
@@ -186,12 +186,12 @@ for (const skew of [0, HOUR, -HOUR]) {
     const { connected, gateway, pass } = rig(t);
     Object.assign(gateway, { tokenLife: 60_000, skew });
     let issued = 0;
-    await connected({ token: async () => `t${++issued}` });
+    await connected({ token: async () => token(++issued) });
     await pass(130_000);
     assert.equal(gateway.sockets.length, 1);
     assert.deepEqual(
       gateway.received("hello").map((hello) => hello.token),
-      ["t1", "t2", "t3", "t4"],
+      [1, 2, 3, 4].map(token),
     );
   });
 }
@@ -200,7 +200,7 @@ test("does not overflow the timer for a token that lasts a year", async (t) => {
   const { connected, gateway, pass } = rig(t);
   gateway.tokenLife = 365 * 24 * HOUR;
   gateway.refuse = () => void (gateway.socket.expireIn = () => {});
-  await connected({ token: () => "token" });
+  await connected({ token });
   await pass(HOUR);
   assert.equal(gateway.received("hello").length, 1);
 });
@@ -209,7 +209,7 @@ test("asks a failing token function again, at sign-in and at renewal", async (t)
   const { connect, gateway, pass } = rig(t);
   gateway.tokenLife = 60_000;
   let asked = 0;
-  const client = connect({ token: () => (++asked % 2 ? Promise.reject(new Error("backend down")) : "token") });
+  const client = connect({ token: () => (++asked % 2 ? Promise.reject(new Error("backend down")) : token()) });
   const errors = record(client, "error", (error) => error.cause.message);
   await pass(70_000);
   assert.deepEqual([client.state, gateway.sockets.length], ["connected", 1]);
@@ -219,7 +219,7 @@ test("asks a failing token function again, at sign-in and at renewal", async (t)
 test("gives up on a token function that hangs, and asks again", async (t) => {
   const { connect, pass } = rig(t);
   let asked = 0;
-  const client = connect({ token: () => (asked++ ? "token" : new Promise(() => {})) });
+  const client = connect({ token: () => (asked++ ? token() : new Promise(() => {})) });
   await pass(21_100);
   assert.equal(client.state, "connected");
 });
@@ -231,4 +231,45 @@ test("closes when a fixed token expires", async (t) => {
   const errors = record(client, "error", (error) => [error.code, error.closeCode]);
   await pass(HOUR);
   assert.deepEqual([client.state, gateway.sockets.length, errors], ["closed", 1, [["unauthorized", 4002]]]);
+});
+
+for (const page of ["<html>502 Bad Gateway</html>", "Unauthorized", '{"token":"a.b.c"}', { token: "a.b.c" }]) {
+  test(`asks again when the token function gives ${JSON.stringify(page)}`, async (t) => {
+    const { connect, gateway, pass } = rig(t);
+    gateway.tokenLife = 60_000;
+    let asked = 0;
+    const client = connect({ token: () => (++asked % 2 ? page : `${token()}\r\n`) });
+    const errors = record(client, "error", (error) => /not a token/.test(error.message));
+    await pass(70_000);
+    assert.deepEqual([client.state, gateway.sockets.length, errors], ["connected", 1, [true, true]]);
+    assert.deepEqual(
+      gateway.received("hello").map((hello) => hello.token),
+      [token(), token()],
+    );
+  });
+}
+
+test("connects anonymously when the token function gives nothing", async (t) => {
+  const { connected, gateway } = rig(t);
+  for (const nothing of ["", "\n", null, undefined]) {
+    assert.equal((await connected({ token: () => nothing })).state, "connected");
+    assert.equal(gateway.requests.at(-1).token, undefined);
+  }
+});
+
+test("names the likely causes while it has never reached the gateway", async (t) => {
+  const { connect, gateway, pass, comeBack, goDown } = rig(t);
+  const warned = t.mock.method(console, "warn", () => {});
+  gateway.up = false;
+  const errors = record(connect(), "error", (error) => error.message);
+  connect(); // one without a listener
+  await pass(10_000);
+  assert.match(errors[0], /cannot connect to wss:\/\/gateway.test\/ws: .*address/);
+  assert.equal(warned.mock.callCount(), 1);
+  await comeBack();
+  errors.length = 0;
+  gateway.sockets.at(-2).cut();
+  goDown();
+  await pass(60_000);
+  assert.deepEqual(errors, []);
 });

@@ -10,6 +10,9 @@ export function chance(seed) {
   return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
 }
 
+/** Returns something of the shape of a token. */
+export const token = (serial = 0) => `header.claims${serial}.signature`;
+
 export function rig(t, seed = 1) {
   const clock = FakeTimers.install({ now: 1e12, toFake: ["setTimeout", "clearTimeout", "Date"] });
   const gateway = new FakeGateway();
