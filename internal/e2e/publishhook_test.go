@@ -94,6 +94,8 @@ func (h *manualHook) ask(c *Client, op string, request Fields, answer string) (s
 const hookedRules = `
 [[rooms]]
 match = "hooked:*"
+edit = true
+slots = "own"
 publish-hook = true
 
 [[rooms]]
@@ -177,7 +179,24 @@ func TestThePublishHookDecidesOnEachMessage(t *testing.T) {
 	testkit.Equal(t, "a retry's cursor", again.Cursor, first.Cursor)
 	bob.ExpectData(`"first"`)
 
+	edit := Fields{"room": room, "target": first.Cursor, "data": "rude"}
+	body, _ := hook.ask(ada, "edit", edit, `{"allow":true,"data":"polite"}`)
+	testkit.Equal(t, "an edit's call", body, `{"action":"edit","user":"ada","room":"hooked:1","target":"`+first.Cursor+`","data":"rude"}`)
+	testkit.Equal(t, "the edit", string(bob.Expect("edited").Data), `"polite"`)
+	_, refusal := hook.ask(ada, "edit", edit, `{"allow":false,"reason":"too late"}`)
+	testkit.Equal(t, "a refused edit", refusal.Message, "too late")
+
+	body, _ = hook.ask(ada, "publish", Fields{"room": room, "slot": "ada", "data": 1}, `{"allow":true,"data":2}`)
+	testkit.Equal(t, "a slot's call", body, `{"action":"publish","user":"ada","room":"hooked:1","slot":"ada","data":1}`)
+	bob.Join(room, Fields{"state": true})
+	testkit.Equal(t, "the slot", string(bob.Expect("state").Data), "2")
+	bob.Expect("synced")
+
 	// The hook hears nothing of these.
+	bob.Refused("forbidden", "edit", edit)
+	bob.Refused("forbidden", "publish", Fields{"room": room, "slot": "ada", "data": 1})
+	ada.OK("delete", Fields{"room": room, "target": first.Cursor})
+	bob.Expect("deleted")
 	n.Connect("eve", Fields{"write": nil}).Refused("forbidden", "publish", plain)
 	ada.Refused("bad_request", "publish", Fields{"room": room})
 	n.API(http.MethodPut, "/rooms/"+room+"/bans/ada", `{}`, nil)
@@ -277,6 +296,34 @@ func TestAPublishHookThatIsSilentOrDownLetsNothingThrough(t *testing.T) {
 	if exit != 1 || !strings.Contains(output, "--auth-hook-url: it is needed") {
 		t.Errorf("without a URL, got %d: %s", exit, output)
 	}
+}
+
+func TestPublishesAtTheHookOutlastACloseByTheClientButNotAKick(t *testing.T) {
+	t.Parallel()
+	hook := startManualHook(t)
+	n := startHooked(t, hook.url, "--history-size", "0")
+	member := n.Connect("member")
+	member.Join("hooked:1")
+	var open []hookCall
+	for _, user := range []string{"kicked", "gone"} {
+		c := n.Connect(user)
+		for i := range 2 {
+			c.Send("publish", Fields{"room": "hooked:1", "data": i})
+			open = append(open, hook.next("hooked:1"))
+		}
+		if user == "gone" {
+			c.Close()
+		} else {
+			n.API(http.MethodDelete, "/users/kicked/connections", "", nil)
+		}
+		n.AwaitMetric("roomcast_connections", 1)
+	}
+	for _, c := range open {
+		c.reply(allow)
+	}
+	testkit.Equal(t, "the sender", member.ExpectData("0", "1").User, "gone")
+	n.AwaitMetric("roomcast_publish_hook_calls_total", 4)
+	member.ExpectNothing()
 }
 
 func TestADrainWaitsForThePublishHook(t *testing.T) {

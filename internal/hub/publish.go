@@ -106,19 +106,31 @@ func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
 		done("", err)
 		return
 	}
-	scope := "user " + c.user
-	p.ConfirmWithin = 0
-	if p.User = c.UserIn(p.Room); names.IsAnonymous(c.user) {
-		scope = "anonymous" // their ids change with every connection, and a retry needs a new one
-	}
+	p.User, p.ConfirmWithin = c.UserIn(p.Room), 0
 	stored := h.Stores(p)
-	if pending, err := h.publish(p, stored, scope, onLoop(c, done)); !pending {
+	if pending, err := h.publish(p, stored, c.keyScope(), onLoop(c, done)); !pending {
 		done("", err)
 	}
 	if whenOpen := h.congestion(p, stored); whenOpen != nil {
 		c.conn.Pause()
 		whenOpen(func() { c.conn.Post(c.conn.Resume) })
 	}
+}
+
+// PublishAfterClose is for a publish that a client made, as p.User, before it closed its connection. There is
+// nobody left to answer or to pause, so the message is dropped if the bus or a loop is behind.
+func (c *Client) PublishAfterClose(p Publication) {
+	h, stored := c.hub, c.hub.Stores(p)
+	if h.Bans.Check(c.Identity()) == nil && h.Bans.CheckRoom(p.Room, p.User) == nil && h.congestion(p, stored) == nil {
+		_, _ = h.publish(p, stored, c.keyScope(), func(string, error) {})
+	}
+}
+
+func (c *Client) keyScope() string {
+	if names.IsAnonymous(c.user) {
+		return "anonymous" // their ids change with every connection, and a retry needs a new one
+	}
+	return "user " + c.user
 }
 
 // backendScope keeps the backend's keys apart from all users'.

@@ -127,9 +127,14 @@ func (c *Call) proposePublish(p hub.Publication, retry bool, encode Encode[strin
 		Action: access.Publish, Room: p.Room, Content: access.Content{Data: p.Data, Binary: p.Binary},
 		Key: p.Key, Slot: p.Slot, Volatile: p.Volatile,
 	}
+	s := c.session
+	p.User = s.client.UserIn(p.Room)
 	c.propose(request, func(allowed access.Content) {
-		p.Data, p.Binary = allowed.Data, allowed.Binary
-		c.submit(p, retry, encode)
+		if p.Data, p.Binary = allowed.Data, allowed.Binary; !s.closed {
+			c.submit(p, retry, encode)
+		} else if !retry || s.server.Hub.Stores(p) {
+			s.client.PublishAfterClose(p)
+		}
 	})
 }
 

@@ -18,6 +18,9 @@ type proposalQueue struct {
 	asking  int         // how many of them are at the hook
 	bytes   int
 	full    bool // the connection is paused
+	// abandoned is set when the connection ends, unless the client closed it: what it
+	// sent before is then still published, as it would have been without the hook.
+	abandoned bool
 }
 
 type proposal struct {
@@ -68,7 +71,7 @@ func (c *Call) propose(request access.Proposal, submit func(access.Content)) {
 // ask reports whether the hook has taken a proposal. It always takes a client's only one.
 func (q *proposalQueue) ask(s *Session, p *proposal) bool {
 	return s.server.AskPublishHook(p.request, q.asking > 0, func(content access.Content, err error) {
-		s.conn.Transport().Post(func() {
+		s.conn.Transport().Loop().Post(func() {
 			q.asking--
 			p.decided, p.content, p.err = true, content, err
 			q.advance(s)
@@ -79,6 +82,9 @@ func (q *proposalQueue) ask(s *Session, p *proposal) bool {
 // advance gives the hook what it will take, passes on the proposals that nothing
 // keeps back any more, and pauses or resumes the client.
 func (q *proposalQueue) advance(s *Session) {
+	if q.abandoned {
+		return
+	}
 	for len(q.putOff) > 0 && q.ask(s, q.putOff[0]) {
 		q.putOff, q.asking = slices.Delete(q.putOff, 0, 1), q.asking+1
 	}
@@ -86,6 +92,9 @@ func (q *proposalQueue) advance(s *Session) {
 		p := q.waiting[0]
 		q.waiting[0], q.waiting, q.bytes = nil, q.waiting[1:], q.bytes-len(p.request.Data)
 		p.conclude()
+	}
+	if s.closed {
+		return
 	}
 	if full := len(q.putOff) > 0 || len(q.waiting) >= maxProposals || q.bytes >= maxProposedBytes; full != q.full {
 		if q.full = full; full {
@@ -101,12 +110,15 @@ func (p *proposal) conclude() {
 	if p.err == nil && p.byRule {
 		p.err = s.recheck(access.Write, p.request.Room)
 	}
+	if p.err == nil && p.request.Slot != "" {
+		p.err = s.server.Rules().CheckSlot(p.request.User, p.request.Room, p.request.Slot)
+	}
 	if p.err == nil {
 		p.err = s.server.Hub.CheckData(p.content.Data, p.content.Binary)
 	}
-	if p.err != nil {
-		p.call.Fail(p.err)
-	} else {
+	if p.err == nil {
 		p.submit(p.content)
+	} else if !s.closed {
+		p.call.Fail(p.err)
 	}
 }

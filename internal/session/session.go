@@ -85,6 +85,9 @@ func (s *Session) TimerFired() {
 // Closed is called once, when the connection has ended for whatever reason.
 func (s *Session) Closed(reason Reason) {
 	s.closed = true
+	if p := s.pipeline; p != nil && p.proposals != nil {
+		p.proposals.abandoned = reason != ByClient
+	}
 	if s.client != nil {
 		s.client.Close()
 	}
