@@ -10,10 +10,11 @@ import (
 	"os"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/rooms"
 )
 
-// backupSlack is how much a backup may hold in addition to the history, which leaves room for
+// backupSlack is how much a backup may hold in addition to the history and the slots, which leaves room for
 // the bans.
 const backupSlack = 1 << 30
 
@@ -92,7 +93,7 @@ func (a *api) restore(c *call) (any, error) {
 		return nil, err
 	}
 	defer file.release()
-	if err := c.copyBody(file, 2*a.Bus.History().MaxBytes+backupSlack); err != nil {
+	if err := c.copyBody(file, 2*(a.Bus.History().MaxBytes+store.Of(a.Bus).SlotMaxBytes())+backupSlack); err != nil {
 		return nil, err
 	}
 	restored, err := a.Bus.Restore(ctx, file)
@@ -101,7 +102,8 @@ func (a *api) restore(c *call) (any, error) {
 	}
 	return struct {
 		Messages int `json:"messages"`
+		Slots    int `json:"slots"`
 		Bans     int `json:"bans"`
 		missingNodes
-	}{restored.Messages, restored.Bans, missingNodes{a.Hub.RefreshBans(ctx)}}, nil
+	}{restored.Messages, restored.Slots, restored.Bans, missingNodes{a.Hub.RefreshBans(ctx)}}, nil
 }

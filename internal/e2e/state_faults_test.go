@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -201,4 +202,33 @@ func TestPurgedSlotValuesLeaveTheFiles(t *testing.T) {
 	n.Kill()
 	equal(t, "the state after the rewrite", listSlots(n.Start(), "r"), view)
 	equal(t, "the purged room", listSlots(n, "gone"), slotView{})
+}
+
+func TestSlotsAreInBackups(t *testing.T) {
+	t.Parallel()
+	source := Start(t)
+	setSlots(t, source, slotBody("r", "~", "1"), slotBody("r", "n", "1"), slotBody("r", "n", "2"), slotBody("r", "gone", "1"), slotBody("r", "gone", "null"))
+	setSlots(t, source, manySlots("large", 1, 3, padded(0, 0, 1000)[0])...)
+	source.API(http.MethodPost, "/rooms/r/messages", `{"slot":"bytes","data":"AAE=","encoding":"base64","user":"ada"}`, nil)
+	source.Publish("r", "1")
+	backup, err := source.Try(http.MethodGet, "/api/v1/backup", "")
+	testkit.Check(t, err)
+	restore := func(n *Node) string {
+		response, err := n.Try(http.MethodPost, "/api/v1/restore", string(backup.Body))
+		testkit.Check(t, err)
+		return string(response.Body)
+	}
+
+	target := Start(t, "--state-max-bytes=2KiB")
+	contains(t, restore(target), "bad_request", "--state-max-bytes")
+	target.Kill()
+	target.Args = nil
+	member := target.Start().Connect("bob")
+	view := joinState(t, member, "r")
+	contains(t, restore(target), `"messages":1`, `"slots":6`)
+	view.await(t, member, slotView{"~": "1", "n": "2", "bytes": `"AAE="`})
+	var was, is json.RawMessage
+	source.API(http.MethodGet, "/rooms/r/state", "", &was)
+	target.API(http.MethodGet, "/rooms/r/state", "", &is)
+	equal(t, "the list", string(is), string(was))
 }

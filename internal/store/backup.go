@@ -15,9 +15,10 @@ import (
 )
 
 // A backup is gzipped JSON, one value to a line: a header, then the bans, then
-// each room's messages in order. It names no stream or sequence number, so it
-// fits any store.
-const backupFormat = 1
+// each room's messages in order, then the slots. It names no stream or sequence
+// number, so it fits any store. Only one with slots has format 2, so that the first
+// release can restore the others.
+const firstBackupFormat, backupFormat = 1, 2
 
 type backupHeader struct {
 	Format int `json:"roomcast_backup"`
@@ -25,19 +26,27 @@ type backupHeader struct {
 
 type backupLine struct {
 	Room string `json:"room,omitempty"`
+	Slot string `json:"slot,omitempty"`
 	Key  string `json:"key,omitempty"`
 	// Value is a room's record as it is stored, or the key's value in Bans.
 	Value []byte `json:"value"`
 }
 
-// Backup writes all history and bans. It runs beside publishing, and has all
+// Backup writes all history, slots and bans. It runs beside publishing, and has all
 // that was acknowledged before the call and is still there when its turn comes.
 // If it fails, what it wrote is not a valid backup.
 func (s *Store) Backup(ctx context.Context, w io.Writer) error {
+	header := backupHeader{firstBackupFormat}
+	withSlots, err := s.hasSlots(ctx)
+	if err != nil {
+		return err
+	} else if withSlots {
+		header.Format = backupFormat
+	}
 	compressed := gzip.NewWriter(w)
 	lines := json.NewEncoder(compressed)
-	failure := lines.Encode(backupHeader{backupFormat})
-	_, err := s.Changes(ctx, Bans, Position{}, func() {}, func(e Entry) {
+	failure := lines.Encode(header)
+	_, err = s.Changes(ctx, Bans, Position{}, func() {}, func(e Entry) {
 		if len(e.Value) > 0 && failure == nil {
 			failure = lines.Encode(backupLine{Key: e.Key, Value: e.Value})
 		}
@@ -52,6 +61,9 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 			return errors.Join(err, lines.Encode(backupLine{Room: room, Value: m.Data}))
 		})
 	}
+	if err == nil && withSlots {
+		err = s.backupSlots(ctx, lines)
+	}
 	if err != nil {
 		return err
 	}
@@ -60,14 +72,17 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 
 // Restored counts what [Store.Restore] brought back.
 type Restored struct {
-	Messages, Bans int
+	Messages, Bans, Slots int
 }
 
 // Restore reads a backup through, and only then stores it, without the messages
 // that are older than their room's TTL.
 func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Restored, err error) {
+	withSlots := false
 	err = readBackup(backup, func(line backupLine, m Message) error {
 		switch {
+		case line.Slot != "":
+			withSlots = true
 		case line.Room != "" && s.config.History.Size == 0:
 			return errors.New("it has history, which is turned off here")
 		case len(m.Data) > s.config.MaxData:
@@ -75,6 +90,10 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 		}
 		return nil
 	})
+	var slots backedUpSlots
+	if err == nil && withSlots {
+		slots, err = s.surveySlots(backup)
+	}
 	if err != nil {
 		return restored, fmt.Errorf("%w: %w", event.ErrBadBackup, err)
 	}
@@ -86,10 +105,18 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 			return restored, event.ErrNotEmpty
 		}
 	}
+	if len(slots) > 0 {
+		if restored.Slots, err = s.restoreSlots(ctx, backup, slots); err != nil {
+			return restored, err
+		}
+	}
 	var writes sync.WaitGroup
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	err = readBackup(backup, func(line backupLine, m Message) error {
+		if line.Slot != "" {
+			return nil
+		}
 		if line.Room == "" {
 			restored.Bans++
 			_, err := s.Put(ctx, Bans, line.Key, line.Value, 0)
@@ -144,7 +171,7 @@ func readBackup(backup io.ReadSeeker, visit func(backupLine, Message) error) err
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil && line.Room != "" {
+		if err == nil && line.Room != "" && line.Slot == "" {
 			m, err = decodeMessage(line.Value)
 		}
 		if err == nil {

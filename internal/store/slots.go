@@ -148,6 +148,9 @@ func (s *Store) EncodeVolatileSlot(r SlotRecord) (subject string, payload []byte
 	return s.subjects.Live() + liveSlots + slotTokens(r), r.encode()
 }
 
+// SlotMaxBytes is [SlotFollower.MaxBytes].
+func (s *Store) SlotMaxBytes() int64 { return s.slots.MaxBytes }
+
 // SlotBudget returns the stream's bytes past which a new slot is refused, and those past which a
 // value may not grow either. An external NATS has promised no more than the limit, and must
 // have room left for replacing values, so there both are below it.
