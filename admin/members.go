@@ -42,8 +42,9 @@ func (a *api) showRoom(c *call) (any, error) {
 }
 
 type member struct {
-	User string          `json:"user"`
-	Info json.RawMessage `json:"info,omitempty"`
+	User   string          `json:"user"`
+	Info   json.RawMessage `json:"info,omitempty"`
+	Status json.RawMessage `json:"status,omitempty"`
 }
 
 func (a *api) listMembers(c *call) (any, error) {
@@ -51,7 +52,9 @@ func (a *api) listMembers(c *call) (any, error) {
 	return struct {
 		Count int `json:"count"`
 		list[member]
-	}{page.Count, listOf(page.Page, func(p rooms.Present) member { return member{p.User, json.RawMessage(p.Info)} })}, err
+	}{page.Count, listOf(page.Page, func(p rooms.Present) member {
+		return member{p.User, json.RawMessage(p.Info), json.RawMessage(p.Status)}
+	})}, err
 }
 
 func (a *api) addMember(c *call) (any, error) {

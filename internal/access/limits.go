@@ -59,14 +59,27 @@ type TokenBucket time.Duration
 // Spend takes one request from a bucket that gains perSecond and holds twice
 // that. If it is empty, it returns how long to wait. A rate of zero has no limit.
 func (a *TokenBucket) Spend(now time.Duration, perSecond int) (wait time.Duration) {
+	return a.SpendMany(now, perSecond, 1)
+}
+
+// SpendMany takes all of some requests or none. More than the bucket can
+// hold are taken when it is full, and the rest is owed.
+func (a *TokenBucket) SpendMany(now time.Duration, perSecond, requests int) (wait time.Duration) {
 	if perSecond == 0 {
 		return 0
 	}
 	cost := time.Second / time.Duration(perSecond)
-	fullAt := max(time.Duration(*a), now) + cost
-	if wait = fullAt - now - 2*time.Duration(perSecond)*cost; wait > 0 {
+	spare := time.Duration(max(2*perSecond-requests, 0)) * cost
+	if wait = time.Duration(*a) - now - spare; wait > 0 {
 		return wait
 	}
-	*a = TokenBucket(fullAt)
+	a.Charge(now, perSecond, requests)
 	return 0
+}
+
+// Charge takes requests whether or not the bucket has them.
+func (a *TokenBucket) Charge(now time.Duration, perSecond, requests int) {
+	if perSecond > 0 {
+		*a = TokenBucket(max(time.Duration(*a), now) + time.Duration(requests)*(time.Second/time.Duration(perSecond)))
+	}
 }

@@ -55,6 +55,8 @@ type Rule struct {
 	SaysHistory bool
 	// Edit lets a client that may write edit and delete its user's own messages.
 	Edit bool
+	// Status shows users' statuses in presence.
+	Status bool
 	// HistorySize and HistoryTTL are zero where the flags of those names apply.
 	HistorySize int
 	HistoryTTL  time.Duration

@@ -147,7 +147,7 @@ func parseRule(table map[string]any, flags map[string]*kong.Flag) (rule access.R
 		return rule, err
 	}
 	audiences := map[string]*access.Audience{"read": &rule.Read, "write": &rule.Write}
-	switches := map[string]*bool{"history": &rule.History, "edit": &rule.Edit, "presence": &rule.Presence, "publish-hook": &rule.PublishHook}
+	switches := map[string]*bool{"history": &rule.History, "edit": &rule.Edit, "presence": &rule.Presence, "status": &rule.Status, "publish-hook": &rule.PublishHook}
 	rule.History, rule.Presence, rule.SaysHistory = true, true, table["history"] != nil
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		text, isText := table[key].(string)

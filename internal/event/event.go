@@ -16,8 +16,8 @@ const (
 	Message Kind = iota + 1 // Room, Data, Time, User; Cursor if it is stored
 	Mark                    // Room, Cursor: nothing was missed up to there
 	Gap                     // Room; Cursor with history: messages may be missing
-	Online                  // Room, User, Data as the user's info
-	Offline                 // the same
+	Online                  // Room, User, Status, Data as the user's info
+	Offline                 // the same, without Status
 	Direct                  // Data, Time
 	Joined                  // Room, Reason; Cursor with history
 	Left                    // Room, Reason
@@ -26,6 +26,7 @@ const (
 	Edited                  // Room, Target, Data, Time, Cursor
 	Deleted                 // Room, Target, Time, Cursor
 	Purged                  // Room, Cursor
+	Status                  // Room, User, Status, Data as the user's info
 )
 
 // Event is something that members are told. It never changes.
@@ -38,6 +39,8 @@ type Event struct {
 	Room, User, Cursor string
 	Reason, Slot       string
 	Data               []byte
+	// Status is JSON, or empty if the user has none.
+	Status string
 	// Time is in Unix milliseconds.
 	Time int64
 	// Target is the cursor of the message that was changed.
@@ -60,7 +63,7 @@ const Overhead = 128
 
 // Size estimates the bytes that an event takes.
 func Size(e *Event) int {
-	return DataSize(e.Data, e.Binary) + len(e.Room) + len(e.User) + len(e.Slot) + Overhead
+	return DataSize(e.Data, e.Binary) + len(e.Room) + len(e.User) + len(e.Status) + len(e.Slot) + Overhead
 }
 
 // Encoder turns events into the bytes that members of one dialect are sent.

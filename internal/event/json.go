@@ -1,13 +1,15 @@
 package event
 
 import (
+	"cmp"
+
 	"github.com/roomcast/roomcast/internal/jsontext"
 )
 
 var kindNames = [...]string{
 	Message: "message", Mark: "mark", Gap: "gap", Online: "online", Offline: "offline",
 	Direct: "direct", Joined: "joined", Left: "left", State: "state", Synced: "synced",
-	Edited: "edited", Deleted: "deleted", Purged: "purged",
+	Edited: "edited", Deleted: "deleted", Purged: "purged", Status: "status",
 }
 
 // AppendJSON appends an event as clients and the REST API show it.
@@ -42,7 +44,10 @@ func addHeader(o jsontext.Object, e *Event) jsontext.Object {
 	if hasData(e.Kind) || e.Kind == Deleted {
 		return o.Number("ts", e.Time)
 	}
-	return o.Raw("info", e.Data)
+	if e.Kind == Status {
+		return o.Raw("status", []byte(cmp.Or(e.Status, "null"))).Raw("info", e.Data)
+	}
+	return o.Raw("info", e.Data).Raw("status", []byte(e.Status))
 }
 
 // AddData adds the field "data". Bytes are given in base64, with "encoding" beside them.

@@ -24,10 +24,11 @@ type Client struct {
 	user, info  string
 	issuedAt    int64
 
-	replaysWait bool // for the queue to empty
-	pageWaits   bool // so does a page of history or presence
-	stuck       bool // it has kept a batch waiting and not caught up since
-	getsState   bool // of some room
+	reading     uint8 // how many of its replays await the store
+	replaysWait bool  // for the queue to empty
+	pageWaits   bool  // so does a page of history or presence
+	stuck       bool  // it has kept a batch waiting and not caught up since
+	getsState   bool  // of some room
 	closed      bool
 }
 
@@ -43,12 +44,12 @@ func (c *Client) Number() uint64 { return c.number }
 func (c *Client) User() string { return c.user }
 
 // Renew takes a new token of the same user. Its error is an [event.Dismissal].
-// Presence keeps the info that it first showed.
 func (c *Client) Renew(who event.Identity) error {
 	if err := c.hub.Bans.Check(who); err != nil {
 		return err
 	}
 	c.issuedAt = who.IssuedAt
+	c.changeInfo(who.Info)
 	return nil
 }
 
@@ -57,6 +58,11 @@ func (c *Client) SetEncoder(encoder *event.Encoder) {
 	c.output.Encoder = encoder
 	for _, m := range c.memberships {
 		m.SetEncoder(encoder)
+	}
+	if c.getsState {
+		for _, m := range c.states()[c].byRoom {
+			m.SetEncoder(encoder)
+		}
 	}
 }
 
@@ -131,6 +137,7 @@ func (c *Client) Close() {
 	for len(c.memberships) > 0 {
 		c.memberships[len(c.memberships)-1].end()
 	}
+	c.forgetStatus()
 	c.hub.clients.remove(c)
 	c.hub.Presence.CountUser(c.user, false)
 }

@@ -42,6 +42,8 @@ type Options struct {
 	// StateTTL, if set, returns how long a room's slots keep a value, or zero for no limit.
 	StateTTL      func(room string) time.Duration
 	StateMaxBytes int64
+	// ShowsStatus says whether a room shows its users' statuses. If it is nil, none does.
+	ShowsStatus func(room string) bool
 	// KeepSets keeps what [presence.Tracker.Follow] needs.
 	KeepSets bool
 	Stored   func(stored Receipt, done func(error))
@@ -70,6 +72,8 @@ type Hub struct {
 	clients directory
 	pace    cluster.Call[[]string, bool]
 	counts  counters
+
+	statuses statusTable
 
 	confirmations *confirm.Tracker // nil if the node takes none
 
@@ -103,6 +107,7 @@ func New(opts Options) *Hub {
 	}
 	h.state = h.newState()
 	h.feeds.init(len(h.queues))
+	h.statuses = make(statusTable, len(h.queues))
 	h.Cluster = cluster.New(h.ctx, h.bus)
 	h.Presence = presence.New(h.bus, h.Cluster, opts.KeepSets)
 	h.Bans = bans.New(store.Of(h.bus), h.Cluster, h.enforceBan)

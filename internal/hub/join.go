@@ -1,6 +1,8 @@
 package hub
 
 import (
+	"cmp"
+
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/fanout"
 	"github.com/roomcast/roomcast/internal/history"
@@ -55,15 +57,19 @@ func (c *Client) Add(room string, done func(error)) {
 
 func (c *Client) join(request Join, added bool, done func(Joined, error)) {
 	j := &joining{Join: request, added: added, done: done, steps: joinSteps}
-	err := c.mayUse(request.Room)
-	if err == nil {
-		j.member, err = c.enter(request.Room)
-	}
-	if err != nil {
+	var err error
+	if j.member, err = c.enterUnlessBanned(request.Room); err != nil {
 		done(Joined{}, err)
 		return
 	}
 	j.run()
+}
+
+func (c *Client) enterUnlessBanned(room string) (*membership, error) {
+	if err := c.mayUse(room); err != nil {
+		return nil, err
+	}
+	return c.enter(room)
 }
 
 var joinSteps = []func(*joining) bool{(*joining).awaitRoom, (*joining).loadPresence, (*joining).loadState, (*joining).findStart}
@@ -74,6 +80,8 @@ type joining struct {
 	member *membership
 	added  bool
 	done   func(Joined, error)
+	// prepared takes the place of done in a batch, which admits the member itself.
+	prepared func(error)
 
 	// steps are those that are left. Each reports true if it has finished, and
 	// otherwise has resume called when it has.
@@ -95,7 +103,7 @@ func (j *joining) run() {
 			return
 		}
 	}
-	j.admit()
+	j.complete(nil)
 }
 
 // awaitRoom waits until the room's subscription holds on every node, or its stream is being followed.
@@ -121,11 +129,27 @@ func (j *joining) findStart() bool {
 	return false
 }
 
-// admit starts the deliveries, answers, and then replays.
-func (j *joining) admit() {
+// complete is called after the last step, or after one that failed.
+func (j *joining) complete(err error) {
+	switch {
+	case j.prepared != nil:
+		j.prepared(err)
+	case err != nil:
+		j.release()
+		j.done(Joined{}, err)
+	default:
+		j.member.CatchUp()
+		joined := j.begin()
+		j.release()
+		j.done(joined, nil)
+		j.follow()
+	}
+}
+
+// begin starts the deliveries to a member that has just caught up. It sends nothing.
+func (j *joining) begin() Joined {
 	m := j.member
 	c, r, arriving := m.client, m.room, !m.admitted()
-	m.CatchUp()
 	position := m.Position()
 	if j.start.Position.Epoch != position.Epoch {
 		j.start = history.Start{} // the history has just been replaced
@@ -159,38 +183,44 @@ func (j *joining) admit() {
 	if j.State {
 		c.startState(j.Room)
 	}
-	j.finish(joined, nil)
-	c.sendState()
-	m.replay()
+	return joined
+}
+
+// follow sends what comes after the answer.
+func (j *joining) follow() {
+	j.member.client.sendState()
+	j.member.replay()
 }
 
 // resume is for any goroutine. The join goes on once the loop has caught up with
 // what the room has emitted by now.
 func (j *joining) resume(err error) {
-	m := j.member
-	m.client.queue().After(func() {
-		if m.State() == fanout.Gone {
-			if err = m.client.mayUse(j.Room); err == nil {
-				err = event.Unavailable.Errorf("the server took the connection out of room %q while it was joining", j.Room)
-			}
-		}
-		if err == nil {
+	j.member.client.queue().After(func() {
+		if err = cmp.Or(j.checkMember(), err); err != nil {
+			j.complete(err)
+		} else {
 			j.run()
-			return
 		}
-		if m.State() == fanout.Joining {
-			m.end()
-		}
-		j.finish(Joined{}, err)
 	})
 }
 
-func (j *joining) finish(joined Joined, err error) {
+// checkMember says why the membership has ended, if it has.
+func (j *joining) checkMember() error {
+	if j.member.State() != fanout.Gone {
+		return nil
+	}
+	return cmp.Or(j.member.client.mayUse(j.Room), event.Unavailable.Errorf("the server took the connection out of room %q while it was joining", j.Room))
+}
+
+// release gives up what the steps have held, and the membership too unless it has been admitted.
+func (j *joining) release() {
+	if j.member.State() == fanout.Joining {
+		j.member.end()
+	}
 	if j.holdsRoster {
 		j.member.room.presence.Unload()
 	}
 	if j.feed != nil {
 		j.member.client.hub.closeFeed(j.feed)
 	}
-	j.done(joined, err)
 }

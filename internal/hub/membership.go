@@ -49,7 +49,10 @@ func (c *Client) enter(room string) (*membership, error) {
 	return m, nil
 }
 
-func (m *membership) enterPresence() { m.room.presence.Enter(m.identity()) }
+func (m *membership) enterPresence() {
+	m.showStatus(true)
+	m.room.presence.Enter(m.identity())
+}
 
 func (m *membership) end() {
 	c := m.client
@@ -58,6 +61,7 @@ func (m *membership) end() {
 	if m.watch(false); m.admitted() {
 		user, _ := m.identity()
 		m.room.presence.Leave(user)
+		m.showStatus(false)
 	}
 	m.dropAlias()
 	c.stopState(m.room.name())

@@ -91,6 +91,7 @@ func (t *roomTable) whileOpen(r *room, change func()) {
 
 // applyPolicy ends what the room's policy no longer allows the member.
 func (m *membership) applyPolicy() {
+	m.showStatus(m.admitted())
 	if m.Watching() && !m.aliased && !m.client.hub.Policy(m.room.name()).Presence {
 		m.watch(false)
 	}

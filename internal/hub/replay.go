@@ -11,6 +11,10 @@ import (
 // replayRetry is how long a replay rests when the store does not answer.
 const replayRetry = time.Second
 
+// maxReplayReads is how many of one client's replays read the store at a time. What does
+// not fit the client's queue is read again later, so more would mostly be wasted.
+const maxReplayReads = 8
+
 // replay sends a member the stored events that it lacks, until it has to wait for
 // the store or for its client to read. Meanwhile the member gets no live stored
 // events. The replay stops at the last one that the loop's other members got, so
@@ -21,12 +25,14 @@ func (m *membership) replay() {
 			m.SetState(fanout.Live)
 			return
 		}
-		if m.client.awaitSpace() {
+		if m.client.awaitSpace() || m.client.reading == maxReplayReads {
 			return
 		}
 		span, cached := m.room.history().Read(m.replayPosition(), m.continueReplay)
 		if m.reading = !cached; cached {
 			m.play(span)
+		} else {
+			m.client.reading++
 		}
 	}
 }
@@ -37,21 +43,28 @@ func (m *membership) replayPosition() event.Position {
 
 // continueReplay is called from any goroutine.
 func (m *membership) continueReplay(span history.Span, err error) {
-	proceed := func() {
-		m.client.conn.Post(func() {
-			if m.reading = false; err == nil && m.State() == fanout.Replaying {
+	c := m.client
+	c.conn.Post(func() {
+		othersWait := c.reading == maxReplayReads
+		if c.reading--; err != nil {
+			time.AfterFunc(replayRetry, func() { c.conn.Post(m.readAgain) })
+		} else {
+			if m.State() == fanout.Replaying {
 				if span, current := m.room.history().Refresh(span); current {
 					m.play(span)
 				}
 			}
-			m.replay()
-		})
-	}
-	if err != nil {
-		time.AfterFunc(replayRetry, proceed)
-	} else {
-		proceed()
-	}
+			m.readAgain()
+		}
+		for i := 0; othersWait && i < len(c.memberships) && c.reading < maxReplayReads; i++ {
+			c.memberships[i].replay()
+		}
+	})
+}
+
+func (m *membership) readAgain() {
+	m.reading = false
+	m.replay()
 }
 
 // play delivers as much of a span as the client has space for.

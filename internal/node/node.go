@@ -149,6 +149,7 @@ func (n *node) startHub() error {
 		LongestTTL: func() time.Duration { return n.Rules().LongestTTL() },
 		Policy:     func(room string) event.Policy { return n.Rules().Policy(room) },
 		StateTTL:   func(room string) time.Duration { return n.Rules().StateTTL(room) }, StateMaxBytes: int64(n.StateMaxBytes),
+		ShowsStatus: func(room string) bool { return n.Rules().ShowsStatus(room) },
 		Retention: func(room string) (limits store.Limits) {
 			limits.Size, limits.TTL = n.Rules().Retention(room)
 			return limits

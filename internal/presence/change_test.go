@@ -18,8 +18,8 @@ func FuzzPresenceChanges(f *testing.F) {
 		if names.CheckUser(user) != nil {
 			return
 		}
-		want := []change{{user, `{"a":"\t"}`, true}, {user: user}}
-		if got := slices.Collect(parseChanges(want[1].appendTo(want[0].appendTo(nil)))); !slices.Equal(got, want) {
+		want := []change{{user: user, info: `{"a":"\t"}`, present: true, details: details{Status{`"\n"`, 7}, 9}}, {user: user, present: true}, {user: user}}
+		if got := slices.Collect(parseChanges(want[2].appendTo(want[1].appendTo(want[0].appendTo(nil))))); !slices.Equal(got, want) {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
 	})

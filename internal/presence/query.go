@@ -15,6 +15,8 @@ type Present struct {
 	User string
 	// Info is JSON, or empty.
 	Info string
+	// Status is JSON, or empty.
+	Status string
 }
 
 // Page answers a [Query].
@@ -52,12 +54,13 @@ func (ro *roster) page(after string, limit, maxBytes int) (page Page) {
 	page.Count = ro.users.Len()
 	size := 0
 	ro.users.Ascend(after+"\x00", func(user string, v visitor) bool {
-		size += 2*len(user) + len(v.info) + event.Overhead/4
+		status := ro.details.of(user).status.Value
+		size += 2*len(user) + len(v.info) + len(status) + event.Overhead/4
 		if taken := len(page.Items); taken == limit || taken > 0 && size > maxBytes {
 			page.Next = page.Items[taken-1].User
 			return false
 		}
-		page.Items = append(page.Items, Present{user, v.info})
+		page.Items = append(page.Items, Present{user, v.info, status})
 		return true
 	})
 	return page

@@ -11,27 +11,29 @@ type Room struct {
 	name       string
 	references int32 // guarded by tracker.mu
 
+	connections int32 // mu guards this and all that follows
 	mu          sync.Mutex
-	connections int32
 	// One user has a place of its own, because most rooms have no more, and the
 	// smallest map takes 400 bytes.
 	firstUser string
 	first     localUser
 	others    map[string]localUser
-	roster    *roster // nil unless somebody here wants to know who is in the room
+	details   detailsTable[uint64] // by connection
+	roster    *roster              // nil unless somebody here wants to know who is in the room
 }
 
 // localUser is one user's connections to one room on this node.
 type localUser struct {
 	connections int
-	info        *string // the first one's; most have none, and a pointer halves the cost of that
+	info        *string // the first one's, or a renewed token's; most have none, and a pointer halves the cost of that
 }
 
-func (u localUser) arrival(user string) change {
-	if u.info == nil {
-		return change{user: user, present: true}
+func (r *Room) arrival(user string, u localUser) change {
+	c := change{user: user, present: true, details: r.details.of(user)}
+	if u.info != nil {
+		c.info = *u.info
 	}
-	return change{user, *u.info, true}
+	return c
 }
 
 func (r *Room) get(user string) localUser {
@@ -62,11 +64,11 @@ func (r *Room) set(user string, u localUser) {
 // arrivals describes the room's local users. The lock must be held.
 func (r *Room) arrivals() iter.Seq[change] {
 	return func(yield func(change) bool) {
-		if r.firstUser != "" && !yield(r.first.arrival(r.firstUser)) {
+		if r.firstUser != "" && !yield(r.arrival(r.firstUser, r.first)) {
 			return
 		}
 		for user, u := range r.others {
-			if !yield(u.arrival(user)) {
+			if !yield(r.arrival(user, u)) {
 				return
 			}
 		}
@@ -85,7 +87,7 @@ func (r *Room) Enter(user, info string) {
 		if info != "" {
 			u.info = new(info)
 		}
-		r.announce(u.arrival(user))
+		r.announce(r.arrival(user, u))
 		r.tracker.countMember(r, user, true)
 	}
 	r.set(user, u)
@@ -97,6 +99,7 @@ func (r *Room) Leave(user string) {
 	defer r.mu.Unlock()
 	u := r.get(user)
 	if u.connections--; u.connections == 0 {
+		r.details.setInfoAt(user, 0)
 		r.announce(change{user: user})
 		r.tracker.countMember(r, user, false)
 	}

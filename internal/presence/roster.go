@@ -24,6 +24,7 @@ const (
 type roster struct {
 	room         *Room
 	users        btree.Map[string, visitor]
+	details      detailsTable[bus.NodeID]
 	subscription *bus.Subscription
 	// observe is told of changes while the roster is loaded. It may be nil.
 	observe  func(change)
@@ -61,7 +62,7 @@ func (r *Room) Unload() {
 	r.roster.release()
 }
 
-// Watch has emit told of users who come and go, until each Watch has had its
+// Watch has emit told of users who come, go or change, until each Watch has had its
 // Unwatch. Those who watch a room at one time must give the same emit, which
 // runs under the room's lock.
 func (r *Room) Watch(emit func(event.Update)) {
@@ -70,8 +71,10 @@ func (r *Room) Watch(emit func(event.Update)) {
 	ro := r.useRoster()
 	ro.watchers++
 	ro.observe = func(c change) {
-		e := &event.Event{Kind: event.Offline, Room: r.name, User: c.user, Data: []byte(c.info)}
-		if c.present {
+		e := &event.Event{Kind: event.Offline, Room: r.name, User: c.user, Data: []byte(c.info), Status: c.status.Value}
+		if c.update {
+			e.Kind = event.Status
+		} else if c.present {
 			e.Kind = event.Online
 		}
 		emit(event.Update{Route: event.ToWatchers, Event: e})
@@ -196,17 +199,30 @@ func (ro *roster) apply(node bus.NodeID, c change) {
 	v, known := ro.users.Get(c.user)
 	i := slices.Index(v.nodes, node)
 	switch {
-	case c.present == (i >= 0):
+	case !c.present && i < 0:
+		return
 	case !known:
 		ro.users.Set(c.user, visitor{c.info, []bus.NodeID{node}})
+		ro.takeDetails(node, c)
 		ro.report(c)
-	case c.present:
-		ro.users.Set(c.user, visitor{v.info, append(v.nodes, node)})
-	case len(v.nodes) > 1:
-		ro.users.Set(c.user, visitor{v.info, slices.Delete(v.nodes, i, i+1)})
-	default:
+		return
+	case !c.present && len(v.nodes) == 1:
 		ro.users.Delete(c.user)
+		ro.details.put(c.user, userDetails[bus.NodeID]{})
 		ro.report(change{user: c.user, info: v.info})
+		return
+	case !c.present:
+		v.nodes = slices.Delete(v.nodes, i, i+1)
+	case i < 0:
+		v.nodes = append(v.nodes, node)
+	}
+	info, status := v.info, ro.details.of(c.user).status.Value
+	if ro.takeDetails(node, c) {
+		v.info = c.info
+	}
+	ro.users.Set(c.user, v)
+	if now := ro.details.of(c.user); v.info != info || now.status.Value != status {
+		ro.report(change{user: c.user, info: v.info, present: true, details: now, update: true})
 	}
 }
 

@@ -36,6 +36,7 @@ type Tracker struct {
 
 	occupied      atomic.Int64 // rooms that have members here
 	unusedRosters atomic.Int64
+	clock         atomic.Int64 // see Now
 
 	mu          sync.RWMutex
 	rooms       btree.Map[string, *Room]

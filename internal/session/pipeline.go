@@ -48,7 +48,12 @@ type Encode[T any] func(id RequestID, result T) []byte
 // then gives the call its operation. Begin returns nil if the client is over its
 // rate, or if the request has to wait for earlier ones: [Conn.Retry] then gets it.
 func (s *Session) Begin(id RequestID, isPublish bool, request []byte) *Call {
-	if wait := s.allowance.Spend(s.conn.Transport().Loop().Now(), s.server.Rate); wait > 0 {
+	return s.BeginCostly(id, isPublish, request, 1)
+}
+
+// BeginCostly is Begin for a request that counts as several toward the client's rate.
+func (s *Session) BeginCostly(id RequestID, isPublish bool, request []byte, cost int) *Call {
+	if wait := s.allowance.SpendMany(s.conn.Transport().Loop().Now(), s.server.Rate, cost); wait > 0 {
 		s.Start(id).Fail(&event.Error{Code: event.RateLimited, Message: "too many requests", RetryAfter: wait})
 		return nil
 	}

@@ -141,7 +141,7 @@ func (s *Session) connect(who event.Identity) (err error) {
 	case s.client != nil && who.User != s.client.User():
 		return errUserChanged
 	case s.client != nil:
-		return s.client.Renew(who)
+		return s.renew(who)
 	case !sv.users.Take(who.User):
 		return sv.tooManyOfUser()
 	}

@@ -29,7 +29,7 @@ func (c *conn) OnMessage(kind wsconn.Kind, payload []byte) {
 	if r.parseMessage(kind, payload); r.op != opPublish {
 		payload = keepable(kind, payload)
 	}
-	if call := c.session.Begin(r.id, r.op == opPublish || r.op == opConfirm, payload); call != nil {
+	if call := c.session.BeginCostly(r.id, r.op == opPublish || r.op == opConfirm, payload, r.cost()); call != nil {
 		c.handle(call, &r)
 	}
 }
@@ -51,12 +51,7 @@ func (c *conn) handle(call *session.Call, r *request) {
 			call.Publish(p, retry, encodePublished)
 		}
 	case op == opJoin:
-		join := hub.Join{Room: r.room(), Since: r.text(fieldSince), Last: r.count(fieldLast), Presence: r.flag(fieldPresence), State: r.flag(fieldState)}
-		if r.err == nil && r.has(fieldSince) {
-			call.Join(join, encodeResumed)
-		} else if r.err == nil {
-			call.Join(join, encodeJoined)
-		}
+		handleJoin(call, r)
 	case op == opHello:
 		given := session.Credentials{Token: r.text(fieldToken), NamesUser: r.has(fieldUser), User: r.text(fieldUser), Info: r.fields[fieldInfo]}
 		if r.flag(fieldBinary) && r.err == nil {
@@ -85,6 +80,8 @@ func (c *conn) handle(call *session.Call, r *request) {
 		}
 	case op == opEdit || op == opDelete:
 		r.change(call)
+	case op == opStatus:
+		call.SetStatus(r.fields[fieldStatus], encodeOK)
 	case op == opPing:
 		call.Ping(encodeOK)
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/history"
-	"github.com/roomcast/roomcast/internal/hub"
 	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/internal/presence"
 	"github.com/roomcast/roomcast/internal/session"
@@ -45,28 +44,13 @@ func encodePublished(id session.RequestID, cursor string) []byte {
 	return newReply("ok", id, 0).Text("cursor", cursor).End()
 }
 
-func encodeJoined(id session.RequestID, joined hub.Joined) []byte {
-	return endJoined(newReply("ok", id, 0).Text("cursor", joined.Cursor), joined)
-}
-
-func encodeResumed(id session.RequestID, joined hub.Joined) []byte {
-	return endJoined(newReply("ok", id, 16).Text("cursor", joined.Cursor).Flag("recovered", joined.Recovered), joined)
-}
-
-func endJoined(reply jsontext.Object, joined hub.Joined) []byte {
-	if joined.Truncated {
-		reply = reply.Flag("truncated", true)
-	}
-	return reply.End()
-}
-
 func encodeHistory(id session.RequestID, page history.Page) []byte {
 	return history.AddPage(newReply("ok", id, 0), page).End()
 }
 
 func encodePresence(id session.RequestID, page presence.Page) []byte {
 	appendUser := func(to []byte, p presence.Present) []byte {
-		return jsontext.Begin(to).Text("user", p.User).Raw("info", []byte(p.Info)).End()
+		return jsontext.Begin(to).Text("user", p.User).Raw("info", []byte(p.Info)).Raw("status", []byte(p.Status)).End()
 	}
 	return jsontext.List(newReply("ok", id, 0).Number("count", int64(page.Count)), "users", page.Items, appendUser).Text("next", page.Next).End()
 }

@@ -21,6 +21,7 @@ const (
 	opHistory
 	opPresence
 	opPing
+	opStatus
 	opEdit
 	opDelete
 	opConfirm
@@ -28,7 +29,7 @@ const (
 
 var operations = map[string]operation{
 	"hello": opHello, "join": opJoin, "leave": opLeave, "publish": opPublish,
-	"history": opHistory, "presence": opPresence, "ping": opPing, "edit": opEdit, "delete": opDelete, "confirm": opConfirm,
+	"history": opHistory, "presence": opPresence, "ping": opPing, "status": opStatus, "edit": opEdit, "delete": opDelete, "confirm": opConfirm,
 }
 
 // request is a client's message, whose bytes it borrows. Its getters take an
@@ -79,7 +80,7 @@ var fieldNames = [fieldCount]string{
 	"encoding", "binary", "rooms", "unread", "status", "slot", "state",
 }
 
-func (r *request) parse(text []byte) {
+func (r *request) scan(text []byte) {
 	r.check(jsontext.ScanObject(text, func(key, value []byte) {
 		for f, name := range &fieldNames {
 			if string(key) == name {
@@ -88,6 +89,10 @@ func (r *request) parse(text []byte) {
 			}
 		}
 	}))
+}
+
+func (r *request) parse(text []byte) {
+	r.scan(text)
 	if r.id = session.NoID; r.has(fieldID) {
 		id, err := strconv.ParseInt(string(r.fields[fieldID]), 10, 64)
 		if err != nil || session.RequestID(id) == session.NoID {
