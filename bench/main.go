@@ -32,6 +32,7 @@ type commandLine struct {
 	Scale     scaleCommand     `cmd:"" help:"Show how cost grows with size, reactors, nodes, TLS and compression."`
 	Hold      holdCommand      `cmd:"" help:"Hold very many connections on a cluster, and broadcast to them all."`
 	Hook      hookCommand      `cmd:"" help:"Publish through a publish hook that takes a while to answer."`
+	State     stateCommand     `cmd:"" help:"Change and join rooms with many slots."`
 	Soak      soakCommand      `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
 }
 
