@@ -77,7 +77,7 @@ func measureValue(text []byte) (length, deepest int) {
 		case b == '{' || b == '[':
 			depth++
 			deepest = max(deepest, depth)
-		case depth == 0 && (b == ',' || b == '}' || isBlank(b)):
+		case depth == 0 && (b == ',' || b == '}' || b == ']' || isBlank(b)):
 			return length, deepest
 		case b == '}' || b == ']':
 			depth--
