@@ -135,7 +135,7 @@ func (t *Tracker) reportOne(ctx context.Context, e *entry) error {
 		message.User, message.Data, message.Binary = m.User, m.Data, m.Binary
 	}
 	t.mu.Unlock()
-	if err := call(ctx, func(done func(error)) { t.report(message, e.Seq, time.UnixMilli(e.Due), done) }); err != nil {
+	if err := call(ctx, func(done func(error)) { t.report(message, time.UnixMilli(e.Due), done) }); err != nil {
 		return err
 	}
 	if err := call(ctx, func(done func(error)) { t.store.Settle(e.id, done) }); err != nil {

@@ -50,7 +50,7 @@ type History interface {
 
 // Report queues the webhook of a message that was not confirmed by the time due. Its Data is nil
 // if it has been changed. It must call done, perhaps before it returns.
-type Report func(m *event.Event, seq uint64, due time.Time, done func(error))
+type Report func(m *event.Event, due time.Time, done func(error))
 
 // Tracker is one node's list of the messages that wait.
 type Tracker struct {

@@ -43,6 +43,11 @@ func TestBroadcast(t *testing.T) {
 	equal(t, "results", len(again.Results), 10_000)
 	ada.ExpectData("2")
 
+	var state json.RawMessage
+	n.API(http.MethodPost, "/broadcast", `{"rooms":["a","b"],"slot":"banner","data":3}`, nil)
+	n.API(http.MethodGet, "/rooms/b/state", "", &state)
+	contains(t, string(state), `"slot":"banner"`, `"data":3`)
+
 	for body, cause := range map[string]string{
 		`{"data":1}`:                    `\"rooms\" is missing`,
 		`{"rooms":"a","data":1}`:        "must be an array",

@@ -1,10 +1,15 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -92,6 +97,7 @@ func TestAMemberConfirmsOnAnyNode(t *testing.T) {
 		`{"data":1,"confirm_ms":999}`:                  "from 1000 to 3600000",
 		`{"data":1,"confirm_ms":0}`:                    "from 1000 to 3600000",
 		`{"data":1,"confirm_ms":9223372036854775807}`:  "from 1000 to 3600000",
+		`{"data":1,"confirm_ms":1000,"slot":"s"}`:      "history",
 		`{"data":1,"confirm_ms":"1000"}`:               "whole number",
 		`{"data":1,"confirm_ms":1000,"volatile":true}`: "stored",
 	} {
@@ -150,6 +156,107 @@ func TestConfirmationsOutlastHistoryAndARestart(t *testing.T) {
 			in.expect(`message.unconfirmed r"unseen"`)
 		})
 	}
+}
+
+// textsInFiles returns those of some texts that any file below a folder holds.
+func textsInFiles(dir string, texts ...string) (found []string) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { // files come and go
+		content, _ := os.ReadFile(path)
+		for _, text := range texts {
+			if bytes.Contains(content, []byte(text)) && !slices.Contains(found, text) {
+				found = append(found, text)
+			}
+		}
+		return nil
+	})
+	return found
+}
+
+func TestAChangedMessageIsReportedWithoutItsText(t *testing.T) {
+	testkit.Long(t)
+	t.Parallel()
+	for name, ttl := range map[string]string{"copied before a trim": "24h", "copied at once": "1m"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const wait = 8 * time.Second
+			in := startInbox(t, onlyUnconfirmed, "--history-size=2", "--history-ttl="+ttl, "--client-rate=0")
+			n := Start(t, in.flags...)
+			ada := n.Connect("ada")
+			ada.Join("seen")
+			secrets := []string{"edited-secret", "deleted-secret", "purged-secret", "erased-secret", "seen-secret"}
+			edited, deleted := askConfirmation(n, "edited", `"edited-secret"`, wait), askConfirmation(n, "deleted", `"deleted-secret"`, wait)
+			askConfirmation(n, "purged", `"purged-secret"`, wait)
+			askConfirmation(n, "erased", `"erased-secret"`, wait, `"user":"eve"`)
+			seen := askConfirmation(n, "seen", `"seen-secret"`, wait)
+			askConfirmation(n, "trimmed", `"kept"`, wait)
+			askConfirmation(n, "trimmed-purged", `"gone"`, wait)
+			askConfirmation(n, "trimmed-erased", `"gone"`, wait, `"user":"eve"`)
+			for _, room := range []string{"trimmed", "trimmed-purged", "trimmed-erased"} {
+				before := n.Metric("roomcast_history_trimmed_total")
+				publishAll(t, ada, room, numbers(1, 70)...)
+				testkit.Eventually(t, "a trim", func() bool { return n.Metric("roomcast_history_trimmed_total") > before })
+			}
+			equal(t, "the texts on disk", len(textsInFiles(n.DataDir, secrets...)), len(secrets))
+
+			ada.OK("confirm", Fields{"room": "seen", "target": seen})
+			n.API(http.MethodDelete, messagePath("seen", seen), "", nil)
+			n.API(http.MethodPut, messagePath("edited", edited), `{"data":"new"}`, nil)
+			n.API(http.MethodDelete, messagePath("deleted", deleted), "", nil)
+			n.API(http.MethodDelete, "/users/eve/messages", "", nil)
+			for _, room := range []string{"purged", "trimmed-purged"} {
+				n.API(http.MethodDelete, "/rooms/"+room+"/messages", "", nil)
+			}
+			n.Kill()
+			n.Start()
+			const prefix = "message.unconfirmed "
+			in.expect(prefix+"editednull", prefix+"deletednull", prefix+"purgednull", prefix+"erasednull",
+				prefix+`trimmed"kept"`, prefix+"trimmed-purgednull", prefix+"trimmed-erasednull")
+			testkit.Eventually(t, "the old texts to leave the disk", func() bool { return textsInFiles(n.DataDir, secrets...) == nil })
+		})
+	}
+}
+
+func TestARestoredMessageAsksForNoConfirmation(t *testing.T) {
+	t.Parallel()
+	in := startInbox(t, onlyUnconfirmed)
+	from, to := Start(t, in.flags...), Start(t, in.flags...)
+	askConfirmation(from, "r", "1", time.Hour)
+	from.API(http.MethodPut, messagePath("r", askConfirmation(from, "r", "2", time.Hour)), `{"data":3}`, nil)
+	backup, err := from.Try(http.MethodGet, "/api/v1/backup", "")
+	testkit.Check(t, err)
+	to.API(http.MethodPost, "/restore", string(backup.Body), nil)
+	for n, asking := range map[*Node]int{from: 2, to: 0} {
+		page := n.Connect("ada").OK("history", Fields{"room": "r"})
+		equal(t, "the messages", dataOf(page.Messages), []string{"1", "3"})
+		equal(t, "those that ask", strings.Count(page.Text, `"confirm":true`), asking)
+	}
+	equal(t, "waiting", to.Metric(waitingMetric), 0)
+}
+
+func TestTheFirstConfirmationMayComeWhileANodeIsDown(t *testing.T) {
+	testkit.Long(t)
+	t.Parallel()
+	in := startInbox(t, onlyUnconfirmed)
+	nodes := StartCluster(t, in.flags...).Nodes
+	awaitEdits(t, nodes...)
+	nodes[2].Stop()
+	testkit.Eventually(t, "the publish to succeed", func() bool {
+		response, err := nodes[0].Try(http.MethodPost, "/api/v1/rooms/r/messages", `{"data":1,"key":"k","confirm_ms":1000}`)
+		return err == nil && response.Status == http.StatusOK
+	})
+	in.expect("message.unconfirmed r1")
+}
+
+func TestConfirmationWorksInEveryModel(t *testing.T) {
+	testkit.Long(t)
+	eachModel(t, func(t *testing.T, modelFlag string) {
+		n := Start(t, startInbox(t, onlyUnconfirmed, modelFlag).flags...)
+		ada := n.Connect("ada")
+		ada.Join("r")
+		askConfirmation(n, "r", "1", time.Hour)
+		ada.OK("confirm", Fields{"room": "r", "target": ada.Expect("message").Cursor})
+		equal(t, "confirmed", n.Metric(`roomcast_confirmations_total{result="confirmed"}`), 1)
+	})
 }
 
 func TestConfirmationSaysWhatItLacks(t *testing.T) {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,6 +80,10 @@ func TestIngestPublishesOnceAndInEachSendersOrder(t *testing.T) {
 	equal(t, "results", answer.Results, []struct{ Cursor, Code string }{{"", "bad_request"}, {push.Cursor, ""}})
 	contains(t, push.Text, `"confirm":true`, `"encoding":"base64"`)
 	in.expect(`message.unconfirmed a"AAE="`)
+	var state json.RawMessage
+	requestBatch(t, conn, `{"messages":[{"room":"a","slot":"price","data":7}]}`)
+	nodes[1].API(http.MethodGet, "/rooms/a/state", "", &state)
+	contains(t, string(state), `"slot":"price"`, `"data":7`)
 	for body, cause := range map[string]string{"": "is missing", "[]": "JSON object", `{"messages":[{"room":"a","data":1},{"rom":"a"}]}`: "messages[1].rom"} {
 		answer = requestBatch(t, conn, body)
 		equal(t, "the code", answer.Code, "bad_request")
@@ -86,7 +91,7 @@ func TestIngestPublishesOnceAndInEachSendersOrder(t *testing.T) {
 	}
 	reader, _ := ingestReader(t, nodes)
 	reader.AwaitMetric(`roomcast_ingest_bodies_total{result="invalid"}`, 4)
-	reader.AwaitMetric(`roomcast_ingest_bodies_total{result="accepted"}`, 3*count+1)
+	reader.AwaitMetric(`roomcast_ingest_bodies_total{result="accepted"}`, 3*count+2)
 	reader.AwaitMetric("roomcast_ingest_refused_messages_total", 1)
 	reader.AwaitMetric("roomcast_ingest_queue_bytes", 0)
 	reader.AwaitLog("the body is not JSON")

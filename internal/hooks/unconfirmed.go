@@ -15,11 +15,11 @@ const messageUnconfirmed = "message.unconfirmed"
 func (w *Webhooks) SendsUnconfirmed() bool { return w != nil && w.wants(messageUnconfirmed) }
 
 // Unconfirmed queues the webhook for a message that nobody confirmed in time. Every node gives it the same id.
-func (w *Webhooks) Unconfirmed(m *event.Event, _ uint64, due time.Time, done func(error)) {
-	data := event.AddFields(jsontext.Begin(nil), m)
+func (w *Webhooks) Unconfirmed(m *event.Event, due time.Time, done func(error)) {
+	data := event.AddFields(jsontext.Begin(nil), m).End()
 	if m.Data == nil && !m.Binary {
-		data = data.Raw("data", []byte("null")).Flag("redacted", true)
+		data = withoutText(data)
 	}
 	id := sha256.Sum256([]byte(messageUnconfirmed + "\x00" + m.Room + "\x00" + m.Cursor))
-	w.enqueue(job{ID: fmt.Sprintf("msg_%x", id[:16]), Time: due.UnixMilli(), Type: messageUnconfirmed, Data: data.End()}, done)
+	w.enqueue(job{ID: fmt.Sprintf("msg_%x", id[:16]), Time: due.UnixMilli(), Type: messageUnconfirmed, Data: data}, done)
 }

@@ -201,13 +201,7 @@ func (s *Store) KeepCopy(id ConfirmationID, m Message, done func(error)) {
 
 // RemoveCopy deletes a copy, if it is there. With erase it also overwrites the bytes, which takes milliseconds.
 func (s *Store) RemoveCopy(ctx context.Context, recordSeq uint64, erase bool) error {
-	err := s.call(ctx, "STREAM.MSG.DELETE."+s.subjects.confirmationStream(), map[string]any{"seq": recordSeq, "no_erase": !erase}, new(struct{}))
-	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
-		// The refusal of a record that is gone has no code of its own.
-		if m, failure := s.leaderGet(ctx, s.subjects.confirmationStream(), getRequest{Seq: recordSeq}); failure == nil && m.Seq == 0 {
-			return nil
-		}
-	}
+	_, err := s.deleteRecord(ctx, s.subjects.confirmationStream(), recordSeq, erase)
 	return err
 }
 
