@@ -16,6 +16,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/roomcast/roomcast/internal/confirm"
 	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/internal/testkit"
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
@@ -306,4 +307,12 @@ func TestManyConfirmationsWaitAtNoCost(t *testing.T) {
 		t.Fatalf("%d calls about confirmations in 2 s", polls)
 	}
 	t.Logf("%d wait: %d calls in 2 s, %v goroutines, a heap of %.0f MiB", count, polls, n.Metric("go_goroutines"), n.Metric("go_memstats_heap_inuse_bytes")/(1<<20))
+	for full := !*large; !full; count += size {
+		var answer json.RawMessage
+		n.API(http.MethodPost, "/broadcast", asJSON(Fields{"rooms": roomNames(fmt.Sprint("inbox", count, ":"), size), "data": 1, "confirm_ms": 3_600_000}), &answer)
+		// Those that are on their way to the store are not counted yet.
+		if full = bytes.Contains(answer, []byte("limit_reached")); full && count+size < confirm.MaxWaiting || !full && count > confirm.MaxWaiting {
+			t.Fatalf("with %d waiting: %.200s", count, answer)
+		}
+	}
 }
