@@ -57,20 +57,23 @@ type job struct {
 	Type string `json:"type"`
 	// Data is JSON, kept as bytes so that no encoder rewrites a message.
 	Data []byte `json:"-"`
+	// Packed counts the bytes at the end of the encoded job that are base64 in Data.
+	Packed int `json:"packed,omitempty"`
 }
 
 // encode writes a line of JSON with the other fields, and then the raw data. As a JSON field
 // the data would be in base64 and grow by a third, so the largest message would no longer fit
 // the bus.
 func (j job) encode() []byte {
+	j.Data, j.Packed = packBytes(j.Data)
 	head, _ := json.Marshal(j) // strings cannot fail
 	return slices.Concat(head, []byte("\n"), j.Data)
 }
 
 func decodeJob(encoded []byte) (j job, err error) {
 	head, data, _ := bytes.Cut(encoded, []byte("\n"))
-	j.Data = data
 	err = json.Unmarshal(head, &j)
+	j.Data = unpackBytes(data, j.Packed)
 	return j, err
 }
 
