@@ -149,6 +149,33 @@ func TestAReloadAppliesKeysOriginsAndTheLogLevelAndNamesTheRest(t *testing.T) {
 	testkit.Equal(t, "refused", n.Metric(`roomcast_config_reloads_total{result="refused"}`), 1)
 }
 
+func TestAReloadGivesAndTakesEditsSlotsAndThePublishHook(t *testing.T) {
+	t.Parallel()
+	hook := startManualHook(t)
+	n := startReloadable(t, "# none", "--hook-secret", hookSecret, "--auth-hook-url", hook.url)
+	ada := n.Connect("ada")
+	ada.Join("r")
+	edit, slot := Fields{"room": "r", "target": ada.Publish("r", 1), "data": 2}, Fields{"room": "r", "slot": "ada", "data": 3}
+	n.change(roomRule("r", "edit = true", `slots = "own"`, `state-ttl = "1s"`))
+	ada.OK("edit", edit)
+	ada.OK("publish", slot)
+	testkit.Eventually(t, "the slot to expire", func() bool {
+		var state struct{ Items []any }
+		n.API(http.MethodGet, "/rooms/r/state", "", &state)
+		return len(state.Items) == 0
+	})
+
+	n.change(roomRule("r", `slots = "own"`, "publish-hook = true"))
+	ada.Refused("forbidden", "edit", edit)
+	hooked := ada.Send("publish", slot)
+	open := hook.next("r")
+	n.change("# none")
+	unhooked := ada.Send("publish", Fields{"room": "r", "data": 4})
+	open.reply(allow)
+	testkit.Equal(t, "the replies", ada.Reply(hooked).Code+" "+ada.Reply(unhooked).Op, "forbidden ok")
+	ada.Refused("forbidden", "publish", slot)
+}
+
 func TestAReloadAddsChangesAndRemovesAnIdentityProvider(t *testing.T) {
 	t.Parallel()
 	provider := func() (toml string, hello Fields) {
