@@ -176,6 +176,21 @@ func TestAReloadGivesAndTakesEditsSlotsAndThePublishHook(t *testing.T) {
 	ada.Refused("forbidden", "publish", slot)
 }
 
+func TestAReloadShowsAndHidesStatuses(t *testing.T) {
+	t.Parallel()
+	n := startReloadable(t, "# none", "--history-size", "0")
+	ada, bob := n.Connect("ada"), n.Connect("bob")
+	ada.Join("r")
+	ada.OK("status", Fields{"status": "away"})
+	bob.Join("r", Fields{"presence": true})
+	bob.Rest()
+	for _, shown := range []bool{true, false} {
+		n.change(roomRule("r", fmt.Sprint("status = ", shown)))
+		testkit.Equal(t, "in the push", strings.Contains(bob.Expect("status").Text, "away"), shown)
+		testkit.Equal(t, "in the list", strings.Contains(bob.OK("presence", Fields{"room": "r"}).Text, "away"), shown)
+	}
+}
+
 func TestAReloadAddsChangesAndRemovesAnIdentityProvider(t *testing.T) {
 	t.Parallel()
 	provider := func() (toml string, hello Fields) {
