@@ -282,6 +282,7 @@ func TestAConnectionHasALimitedShareOfThePublishHook(t *testing.T) {
 }
 
 func TestAPublishHookThatIsSilentOrDownLetsNothingThrough(t *testing.T) {
+	testkit.Long(t)
 	t.Parallel()
 	hook := startManualHook(t)
 	for _, url := range []string{"http://" + Host() + ":20099", hook.url} {

@@ -295,6 +295,7 @@ func TestWaitingWebhooksGoToAChangedAddress(t *testing.T) {
 }
 
 func TestTheStreamsFollowAReloadedTTL(t *testing.T) {
+	testkit.Long(t)
 	t.Parallel()
 	nats := NewNATS(t).Start()
 	n := startReloadable(t, "# none", "--nats-url", nats.URL(), "--history-ttl", "1m")
