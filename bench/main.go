@@ -31,6 +31,8 @@ type commandLine struct {
 	Models    modelsCommand    `cmd:"" help:"Compare the five I/O models."`
 	Scale     scaleCommand     `cmd:"" help:"Show how cost grows with size, reactors, nodes, TLS and compression."`
 	Hold      holdCommand      `cmd:"" help:"Hold very many connections on a cluster, and broadcast to them all."`
+	Joins     joinsCommand     `cmd:"" help:"Time one join of many rooms with unread counts, behind a slow auth hook."`
+	Binary    binaryCommand    `cmd:"" help:"Compare the cost of binary messages with that of JSON."`
 	Hook      hookCommand      `cmd:"" help:"Publish through a publish hook that takes a while to answer."`
 	State     stateCommand     `cmd:"" help:"Change and join rooms with many slots."`
 	Soak      soakCommand      `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
