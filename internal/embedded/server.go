@@ -58,7 +58,7 @@ func Start(options *server.Options, log *slog.Logger) (*Server, error) {
 func (s *Server) clustered() bool { return s.options.Cluster.Name != "" }
 
 func (s *Server) start(ctx context.Context) error {
-	if err := s.finishStreamUpdates(); err != nil {
+	if err := errors.Join(s.finishStreamUpdates(), s.undoBrokenErases()); err != nil {
 		return err
 	}
 	nats, err := server.NewServer(s.options.Clone())

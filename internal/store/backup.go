@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,8 +14,8 @@ import (
 )
 
 // A backup is gzipped JSON, one value to a line: a header, then the bans, then
-// each room's messages in order, then the slots. It names no stream or sequence
-// number, so it fits any store. Only one with slots has format 2, so that the first
+// each room's messages in order, then the slots. It names no stream, and its
+// sequence numbers only tie changes to their messages, so it fits any store. Only one with slots has format 2, so that the first
 // release can restore the others.
 const firstBackupFormat, backupFormat = 1, 2
 
@@ -28,6 +27,7 @@ type backupLine struct {
 	Room string `json:"room,omitempty"`
 	Slot string `json:"slot,omitempty"`
 	Key  string `json:"key,omitempty"`
+	Seq  uint64 `json:"seq,omitempty"`
 	// Value is a room's record as it is stored, or the key's value in Bans.
 	Value []byte `json:"value"`
 }
@@ -53,13 +53,7 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 	})
 	err = errors.Join(failure, err)
 	for shard := 0; shard < Shards && s.config.History.Size > 0 && err == nil; shard++ {
-		_, err = s.scan(ctx, s.subjects.shardStream(shard), Position{}, func() {}, func(m stored) error {
-			if strings.HasPrefix(m.Subject, s.subjects.checkpoints(shard)) || m.follow("").Floor != 0 {
-				return nil
-			}
-			room, err := untoken(m.Subject)
-			return errors.Join(err, lines.Encode(backupLine{Room: room, Value: m.Data}))
-		})
+		err = s.backupShard(ctx, shard, lines)
 	}
 	if err == nil && withSlots {
 		err = s.backupSlots(ctx, lines)
@@ -78,7 +72,7 @@ type Restored struct {
 // Restore reads a backup through, and only then stores it, without the messages
 // that are older than their room's TTL.
 func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Restored, err error) {
-	withSlots := false
+	withSlots, changes := false, restoredChanges{}
 	err = readBackup(backup, func(line backupLine, m Message) error {
 		switch {
 		case line.Slot != "":
@@ -87,6 +81,8 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 			return errors.New("it has history, which is turned off here")
 		case len(m.Data) > s.config.MaxData:
 			return fmt.Errorf("room %q has a message of %d bytes, which is more than --max-message", line.Room, len(m.Data))
+		case line.Room != "":
+			changes.note(line.record())
 		}
 		return nil
 	})
@@ -96,6 +92,11 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 	}
 	if err != nil {
 		return restored, fmt.Errorf("%w: %w", event.ErrBadBackup, err)
+	}
+	if changes.anyEdit() {
+		if err := s.CheckUpgraded("backups with edited messages"); err != nil {
+			return restored, err
+		}
 	}
 	for shard := 0; shard < Shards && s.config.History.Size > 0; shard++ {
 		switch m, err := s.leaderGet(ctx, s.subjects.shardStream(shard), getRequest{Seq: 1, NextFor: s.subjects.shard(shard) + "*"}); {
@@ -122,20 +123,24 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 			_, err := s.Put(ctx, Bans, line.Key, line.Value, 0)
 			return err
 		}
-		if s.acks.window.Wait(ctx) != nil || ctx.Err() != nil || m.Purge || m.Time < time.Now().Add(-s.Limits(line.Room).TTL).UnixMilli() {
-			return context.Cause(ctx)
-		}
-		restored.Messages++
-		m.ConfirmMS = 0 // a backup does not say whether it was confirmed
-		writes.Add(1)
-		finish := func(_ Position, err error) {
-			if err != nil {
-				fail(err)
+		for _, r := range changes.due(line.record()) {
+			if s.acks.window.Wait(ctx) != nil || ctx.Err() != nil {
+				return context.Cause(ctx)
 			}
-			writes.Done()
-		}
-		if err := s.Append(line.Room, m, "", finish); err != nil {
-			finish(Position{}, err)
+			if r.published() < time.Now().Add(-s.Limits(r.Room).TTL).UnixMilli() {
+				continue
+			}
+			restored.Messages++
+			writes.Add(1)
+			finish := func(_ uint64, err error) {
+				if err != nil {
+					fail(err)
+				}
+				writes.Done()
+			}
+			if err := s.write(s.restoredRecord(r), finish); err != nil {
+				finish(0, err)
+			}
 		}
 		return nil
 	})
@@ -172,7 +177,8 @@ func readBackup(backup io.ReadSeeker, visit func(backupLine, Message) error) err
 			return nil
 		}
 		if err == nil && line.Room != "" && line.Slot == "" {
-			m, err = decodeMessage(line.Value)
+			r := line.record()
+			m, err = r.Message, r.Err
 		}
 		if err == nil {
 			err = visit(line, m)

@@ -1,13 +1,53 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
+
+	"github.com/nats-io/nats.go"
 )
 
 // A backup leaves out the records that were obsolete when it began. It has the changes
 // as records of their own, and a restore folds them into their messages.
+
+// changeGuard goes ahead of a change's record in a backup. The first release takes it for
+// the record's format, and so refuses the backup as a newer one.
+const changeGuard = "\x02"
+
+func (s *Store) backupShard(ctx context.Context, shard int, lines *json.Encoder) error {
+	filter, err := s.newBackupFilter(ctx, shard)
+	if err != nil {
+		return err
+	}
+	return s.scanRooms(ctx, shard, func(r Followed, record []byte) error {
+		if !filter.takes(r) {
+			return nil
+		}
+		if r.Change != nil {
+			record = append([]byte(changeGuard), record...)
+		}
+		return lines.Encode(backupLine{Room: r.Room, Seq: r.Seq, Value: record})
+	})
+}
+
+// record takes a line of a room's history.
+func (line backupLine) record() Followed {
+	return stored{Seq: line.Seq, Data: bytes.TrimPrefix(line.Value, []byte(changeGuard))}.follow(line.Room)
+}
+
+// restoredRecord leaves out that a message asked for a confirmation: a backup does not say whether it got one.
+func (s *Store) restoredRecord(r Followed) *nats.Msg {
+	msg := &nats.Msg{Subject: s.subjects.stored(r.Room)}
+	if r.ConfirmMS = 0; r.Change == nil {
+		msg.Data = EncodeMessage(r.Message)
+	} else {
+		msg.Data = encodeChange(r.Message, Change{Published: r.Change.Published})
+	}
+	return msg
+}
 
 // backupFilter chooses the records of one shard that go into a backup.
 type backupFilter struct {
@@ -73,6 +113,17 @@ func (rooms restoredChanges) note(r Followed) {
 	if earlier := room.latest[r.Change.Target].Change; earlier == nil || !earlier.Deletes {
 		room.floor, room.latest[r.Change.Target] = max(room.floor, r.Change.Outgrown), r
 	}
+}
+
+func (rooms restoredChanges) anyEdit() bool {
+	for _, room := range rooms {
+		for _, r := range room.latest {
+			if !r.Change.Deletes {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // due is for the second reading. It returns what is stored in the place of a record:

@@ -100,6 +100,10 @@ func (s *Store) WriteChange(ctx context.Context, room string, m Message, c Chang
 
 // ScanRooms visits the records of all rooms of a shard in order. It includes all that was acknowledged before the call.
 func (s *Store) ScanRooms(ctx context.Context, shard int, visit func(Followed) error) error {
+	return s.scanRooms(ctx, shard, func(r Followed, _ []byte) error { return visit(r) })
+}
+
+func (s *Store) scanRooms(ctx context.Context, shard int, visit func(r Followed, encoded []byte) error) error {
 	var through Position
 	prefix := len(s.subjects.shard(shard))
 	// A record may be erased while the scan is on its way to it. The second scan finds the change that replaced it.
@@ -111,7 +115,7 @@ func (s *Store) ScanRooms(ctx context.Context, shard int, visit func(Followed) e
 				return errReplaced
 			}
 			if r := decodeFollowed(m.Subject[prefix:], m); r.Room != "" {
-				return visit(r)
+				return visit(r, m.Data)
 			}
 			return nil
 		})
