@@ -19,6 +19,7 @@ type indexCache struct {
 	byRoom map[string]*roomIndex
 	byUse  list.List // of the loaded ones, the latest first
 	bytes  int
+	loaded loadedMessages
 }
 
 type roomIndex struct {
@@ -38,6 +39,7 @@ func (x *roomIndex) size() int {
 
 // add takes a room's next record. roomLimit is JetStream's in format 1, and otherwise zero.
 func (c *indexCache) add(r store.Followed, roomLimit int) {
+	c.loaded.forget(r.Room)
 	switch x := c.byRoom[r.Room]; {
 	case x == nil:
 	case x.use == nil:
@@ -60,6 +62,7 @@ func (c *indexCache) shrink() {
 }
 
 func (c *indexCache) forget(room string) {
+	c.loaded.forget(room)
 	if x := c.byRoom[room]; x != nil && x.use != nil {
 		c.byUse.Remove(x.use)
 		c.bytes -= x.size()
@@ -167,13 +170,16 @@ func (s *shard) loadIndexes() {
 	}
 }
 
-func (s *shard) install(x *roomIndex, loaded store.Index, state store.ShardState) {
+func (s *shard) install(x *roomIndex, found store.Loaded, state store.ShardState) {
+	loaded := found.Index
 	for _, r := range x.pending {
 		loaded.AddRecord(r)
 	}
 	c := &s.indexes
 	state.First = s.front(loaded, state.First)
-	loaded.Finish(state)
+	if loaded.Finish(state); len(x.pending) == 0 {
+		c.loaded.keep(x.room, loaded, found.Records)
+	}
 	x.Index, x.pending, x.use = loaded, nil, c.byUse.PushFront(x)
 	c.bytes += x.size()
 }

@@ -34,6 +34,7 @@ func (s *shard) maintain() {
 	defer s.mu.Unlock()
 	s.recent.expire(time.Now().Add(-h.store.History().TTL).UnixMilli())
 	s.expireKeys()
+	s.indexes.loaded = loadedMessages{}
 	now := h.clock()
 	if !s.isStale(s.oldestCursor, now) {
 		return

@@ -49,6 +49,8 @@ func (s *shard) fetch(ctx context.Context, room string, view roomView, entries [
 		if view.position.Epoch == s.position.Epoch {
 			current = s.recent.current(room, view, entries)
 		}
+	} else if view.position.Epoch == s.position.Epoch {
+		current = s.indexes.loaded.take(room, entries)
 	}
 	s.mu.Unlock()
 	if found && cached.From < first && len(cached.records) == len(entries) {

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"bytes"
 	"sort"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 
 // maxRecentBytes bounds the recent messages of all shards together.
 const maxRecentBytes = 64 << 20
+
+// maxCopied is the size up to which a message's data is copied, to let go of the NATS headers that it came with.
+const maxCopied = 1 << 10
 
 // recentCache holds a shard's newest messages, of all rooms. It lacks none that
 // was stored after from, so a resume from there needs no call to the store. The
@@ -53,6 +57,9 @@ func (c *recentCache) reset(from uint64) {
 // add takes the record that follows all others.
 func (c *recentCache) add(r store.Followed) {
 	m := &recentMessage{room: r.Room, user: r.User, data: r.Data, binary: r.Binary, confirmMS: r.ConfirmMS, except: r.Except, seq: r.Seq, time: r.Time, floor: r.NewFloor()}
+	if len(m.data) <= maxCopied {
+		m.data = bytes.Clone(m.data)
+	}
 	if m.purge, m.change = r.Purge, r.Change; r.Purge || r.Change != nil {
 		c.dropObsolete(r)
 	}

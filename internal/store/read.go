@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 	"time"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 // What one request brings at most. A single larger message is still read.
@@ -19,12 +21,20 @@ var errReplaced = Unavailable(errors.New("the room's history has just been repla
 // Runner makes one step of a long read, and may queue it or give it a deadline.
 type Runner func(ctx context.Context, step func(context.Context) error) error
 
+// Loaded is a room's index, with the records that it was made from if they have at most smallRoomBytes.
+type Loaded struct {
+	Index
+	Records []Followed
+}
+
+const smallRoomBytes = 16 << 10
+
 // LoadIndexes reads some rooms of one shard, up to a position that the store has
 // reached. Together they load the shard's blocks once, and share the calls that prove them complete.
 //
 // Records may be deleted meanwhile. So an index is true only once it has been given
 // its room's later records up to the returned state's end, and then [Index.Finish].
-func (s *Store) LoadIndexes(ctx context.Context, rooms []string, upTo Position, run Runner) (indexes []Index, state ShardState, err error) {
+func (s *Store) LoadIndexes(ctx context.Context, rooms []string, upTo Position, run Runner) (indexes []Loaded, state ShardState, err error) {
 	shard := Shard(rooms[0])
 	s.Saw(shard, upTo)
 	loads, marks := make([]roomLoad, len(rooms)), make([]Watermark, len(rooms))
@@ -59,7 +69,7 @@ func (s *Store) LoadIndexes(ctx context.Context, rooms []string, upTo Position, 
 		if state.mayHaveExpired {
 			err = runFresh(ctx, run, func(ctx context.Context) error { return s.checkOldest(ctx, &loads[i]) })
 		}
-		indexes = append(indexes, loads[i].index)
+		indexes = append(indexes, Loaded{loads[i].index, loads[i].records})
 	}
 	return indexes, state, err
 }
@@ -78,14 +88,21 @@ func runFresh(ctx context.Context, run Runner, step func(context.Context) error)
 type roomLoad struct {
 	room                  string
 	index                 Index
+	records               []Followed // nil once bytes is above smallRoomBytes
+	bytes                 int
 	oldest, through, upTo uint64
 }
 
 func (l *roomLoad) add(records []stored) {
 	for _, r := range records {
 		if l.oldest, l.through = min(l.oldest, r.Seq), r.Seq; r.Seq <= l.upTo {
-			l.index.Add(r.follow(l.room))
+			record := r.follow(l.room)
+			l.index.Add(record)
+			l.records, l.bytes = append(l.records, record), l.bytes+len(r.Data)+event.Overhead
 		}
+	}
+	if l.bytes > smallRoomBytes {
+		l.records = nil
 	}
 }
 

@@ -39,7 +39,7 @@ func (s *Store) snapshot(ctx context.Context, room string) (x Index, end Positio
 	if err != nil {
 		return x, end, err
 	}
-	rest := roomLoad{room: room, index: indexes[0], through: before.End.Seq, upTo: state.End.Seq}
+	rest := roomLoad{room: room, index: indexes[0].Index, through: before.End.Seq, upTo: state.End.Seq}
 	err = s.finishLoad(ctx, &rest, run)
 	x = rest.index
 	x.Finish(state)
