@@ -1,15 +1,18 @@
 package admin
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/hub"
 	"github.com/roomcast/roomcast/rooms"
 )
 
 type connection struct {
 	ID          string    `json:"id"`
 	User        string    `json:"user"`
+	Dialect     string    `json:"dialect"`
 	Node        string    `json:"node"`
 	Rooms       []string  `json:"rooms"`
 	Address     string    `json:"address"`
@@ -20,7 +23,7 @@ type connection struct {
 
 func connectionOf(c rooms.Connection) connection {
 	return connection{
-		ID: c.ID, User: c.User, Node: c.Node, Rooms: append([]string{}, c.Rooms...), Address: c.Address,
+		ID: c.ID, User: c.User, Dialect: cmp.Or(c.Dialect, hub.Native), Node: c.Node, Rooms: append([]string{}, c.Rooms...), Address: c.Address,
 		// Another node's clock may be ahead.
 		ConnectedAt: c.ConnectedAt.UTC(), AgeMS: max(0, time.Since(c.ConnectedAt).Milliseconds()), QueuedBytes: c.Queued,
 	}

@@ -28,6 +28,7 @@ func (s *Settings) Complete(from *Sources) error {
 	if s.Rules.Open = s.Dev; from.file != nil {
 		s.Rules.List, s.blankFile = from.file.rules, from.file.blank
 	}
+	s.completePusher(from)
 	for _, name := range strayVariables() {
 		s.warn("the variable %s is no setting, and is ignored", name)
 	}
@@ -156,7 +157,7 @@ func (s *Settings) completeKeys(from *Sources) {
 	if len(s.AdminKey) == 0 {
 		missing = append(missing, "--admin-key (GATEWAY_ADMIN_KEY) for the admin API")
 	}
-	if !s.Dev && s.Signing.JWTSecret == "" && s.JWTPublicKey == "" && s.JWKSURL == "" {
+	if !s.Dev && !s.Rules.Pusher && s.Signing.JWTSecret == "" && s.JWTPublicKey == "" && s.JWKSURL == "" {
 		missing = append(missing, "one of --jwt-secret (GATEWAY_JWT_SECRET), --jwt-public-key and --jwks-url for clients' tokens")
 	}
 	if len(missing) > 0 && from.err == nil {

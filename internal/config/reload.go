@@ -25,6 +25,7 @@ const (
 var reloadable = []string{
 	"admin-key", "jwt-secret", "jwt-extra-secret", "jwt-issuer", "jwt-audience", "jwt-public-key", "jwks-url", "allowed-origins",
 	"auth-hook-url", "webhook-url", "hook-secret", "hook-extra-secret", "log-level",
+	"pusher-app-id", "pusher-key", "pusher-secret", "pusher-client-events", "pusher-webhook-url",
 }
 
 // Parse reads the command line, the variables and the file afresh. The settings have yet to be completed.
@@ -61,6 +62,7 @@ func (s *Settings) readAgain(parse Parse) (Reloaded, error) {
 	// What is valid depends on --dev, so the settings are checked for the mode that is running.
 	dev := next.Dev
 	next.Dev = s.Dev
+	next.Rules.Pusher, next.reloaded = s.Rules.Pusher, true
 	if from.err == nil && from.file != nil && from.file.blank && !s.blankFile {
 		return Reloaded{}, fmt.Errorf("%s is empty, as if it were still being written; if that is meant, put a comment in it", from.file.path)
 	}
@@ -80,6 +82,7 @@ func (s *Settings) readAgain(parse Parse) (Reloaded, error) {
 	if (next.WebhookURL == "") != (s.WebhookURL == "") {
 		changed = append(changed, "webhook-url") // its queue and the tracking of users begin and end with the node
 	}
+	changed = append(changed, s.pusherChangesThatNeedRestart(next)...)
 	slices.Sort(changed)
 	return Reloaded{next, changed}, nil
 }

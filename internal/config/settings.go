@@ -68,6 +68,13 @@ type Settings struct {
 	HookExtraSecret     []string `group:"Backend" secret:"" placeholder:"SECRET" help:"Further secret that also signs every call, for a rotation. You can give several."`
 	HookExtraSecretFile string   `group:"Backend" type:"homepath" placeholder:"FILE" help:"File with further secrets for calls, one on each line."`
 
+	PusherAppID        string `group:"Pusher" name:"pusher-app-id" placeholder:"ID" help:"App id for Pusher's protocol, which is on if this, --pusher-key and --pusher-secret are given."`
+	PusherKey          string `group:"Pusher" name:"pusher-key" placeholder:"KEY" help:"App key, with which Pusher clients connect. It is public."`
+	PusherSecret       string `group:"Pusher" name:"pusher-secret" secret:"" placeholder:"SECRET" help:"App secret, which signs subscriptions, calls of the HTTP API and webhooks."`
+	PusherSecretFile   string `group:"Pusher" name:"pusher-secret-file" type:"homepath" placeholder:"FILE" help:"File that holds the value of --pusher-secret."`
+	PusherClientEvents bool   `group:"Pusher" name:"pusher-client-events" help:"Let the subscribers of private and presence channels send events to each other."`
+	PusherWebhookURL   string `group:"Pusher" name:"pusher-webhook-url" secret:"" placeholder:"URL" help:"URL that all of Pusher's webhooks are posted to, each at least once."`
+
 	MaxMessage     Size     `group:"Limits" default:"64KiB" help:"Largest message from a client, after decompression, and largest data in any publish."`
 	ClientRate     int      `group:"Limits" default:"100" help:"Requests a second for each connection, with bursts of twice that; 0 is unlimited."`
 	ClientQueue    Size     `group:"Limits" default:"1MiB" help:"Unsent bytes that a connection may have before it is closed as too slow."`
@@ -94,6 +101,8 @@ type Settings struct {
 	MaxSockets int `kong:"-"`
 	// Warnings are about what works, but is probably not what was meant.
 	Warnings []string `kong:"-"`
+	// reloaded says that Rules.Pusher has been set to what the running gateway has.
+	reloaded bool
 
 	blankFile bool // the TOML file has nothing in it
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/hub"
+	"github.com/roomcast/roomcast/internal/pusherwire"
 	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/poller"
@@ -38,7 +39,8 @@ const (
 type node struct {
 	// Settings are those of the start. What a reload can change is read from current.
 	*config.Settings
-	current atomic.Pointer[config.Settings]
+	current   atomic.Pointer[config.Settings]
+	pusherApp atomic.Pointer[pusherwire.App] // nil if Pusher's protocol is off
 
 	version string
 	log     *slog.Logger
@@ -117,7 +119,7 @@ func (n *node) openBus() (err error) {
 		External: bus.External{URL: n.NATSURL, CredentialsFile: n.NATSCreds, CAFile: n.NATSCA, CertFile: n.NATSCert, KeyFile: n.NATSKey},
 		Cluster:  bus.Cluster{Listen: n.ClusterListen, Peers: n.ClusterPeers, Advertise: n.ClusterAdvertise, Secret: n.ClusterSecret},
 		History:  bus.History{Size: n.HistorySize, TTL: n.HistoryTTL.Duration, MaxBytes: int64(n.HistoryMaxBytes), Sync: n.HistorySync},
-		Jobs:     n.WebhookURL != "", MaxData: n.MaxData(), Logger: n.log,
+		Jobs:     n.WebhookURL+n.PusherWebhookURL != "", MaxData: n.MaxData(), Logger: n.log,
 	})
 	if err == nil {
 		n.onStop(n.bus.Close)
@@ -135,6 +137,7 @@ func (n *node) connectBackend() (err error) {
 	if n.WebhookURL != "" {
 		n.webhooks = hooks.NewWebhooks(n.hookOptions(n.Settings, n.WebhookURL), n.bus, n.WebhookEvents)
 	}
+	n.connectPusherBackend()
 	return nil
 }
 
@@ -148,7 +151,7 @@ func (n *node) startHub() error {
 		MaxData: n.MaxData(), MaxQueue: int(n.ClientQueue), MaxRooms: maxRooms, Logger: n.log,
 		LongestTTL: func() time.Duration { return n.Rules().LongestTTL() },
 		Policy:     func(room string) event.Policy { return n.Rules().Policy(room) },
-		StateTTL:   func(room string) time.Duration { return n.Rules().StateTTL(room) }, StateMaxBytes: int64(n.StateMaxBytes),
+		StateTTL:   n.stateTTL, StateMaxBytes: int64(n.StateMaxBytes),
 		ShowsStatus: func(room string) bool { return n.Rules().ShowsStatus(room) },
 		Retention: func(room string) (limits store.Limits) {
 			limits.Size, limits.TTL = n.Rules().Retention(room)

@@ -63,6 +63,13 @@ func (n *node) listenForAdmins() (err error) {
 	return nil
 }
 
+func needUpgrade(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Upgrade", "websocket")
+	http.Error(w, "this address takes WebSocket connections; a proxy must pass the Upgrade header on", http.StatusUpgradeRequired)
+}
+
+// listenForClients serves every dialect on one port. An upgrade stays on its loop, where its
+// path picks the native endpoint or one of the routes. Any other request goes to net/http.
 func (n *node) listenForClients() (err error) {
 	tokens := auth.NewVerifier(n.tokenOptions(n.Settings))
 	n.onStop(tokens.Close)
@@ -70,12 +77,9 @@ func (n *node) listenForClients() (err error) {
 	routes, health := chi.NewRouter(), admin.Health((*rooms.Hub)(n.control), n.bus)
 	routes.Handle("/healthz", health)
 	routes.Handle("/readyz", health)
-	routes.HandleFunc(native.Path, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Upgrade", "websocket")
-		http.Error(w, "this address takes WebSocket connections; a proxy must pass the Upgrade header on", http.StatusUpgradeRequired)
-	})
+	routes.HandleFunc(native.Path, needUpgrade)
 	routes.NotFound(web.Public(web.Options{ChatPage: *n.ChatPage, Dev: n.Dev}).ServeHTTP)
-	pages := handoff.Start(routes, n.log)
+	pages := handoff.Start(n.withPusherAPI(routes), n.log)
 	n.onStop(pages.Close)
 
 	sessions := session.Options{
@@ -91,7 +95,7 @@ func (n *node) listenForClients() (err error) {
 	if endpoint.TLS, err = n.certificate(n.TLSCert, n.TLSKey); err != nil {
 		return err
 	}
-	if n.publicAddress, err = n.server.Listen(n.Listen, wshooks.Accept(endpoint, n.hub.Admitting)); err != nil {
+	if n.publicAddress, err = n.server.Listen(n.Listen, wshooks.Accept(endpoint, n.hub.Admitting, n.pusherRoutes()...)); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	n.onStop(n.stopLoops) // ahead of all that connections use

@@ -106,6 +106,7 @@ func (n *node) apply(ctx context.Context, next *config.Settings) error {
 	if n.webhooks != nil && next.WebhookURL != "" {
 		n.webhooks.Redirect(n.hookOptions(next, next.WebhookURL))
 	}
+	n.reloadPusher(next)
 	err := n.hub.ChangePolicy(ctx, next.Rules.Policy, next.Rules.HistoryDigest(), func() {
 		// A rule that needs the auth hook is never in force without its address.
 		if next.AuthHookURL != "" {

@@ -19,6 +19,7 @@ import (
 func Run(ctx context.Context, settings *config.Settings, reloading Reloading, version string, log *slog.Logger, metrics *prometheus.Registry) error {
 	n := &node{Settings: settings, reloading: reloading, version: version, log: log, metrics: metrics}
 	n.current.Store(settings)
+	n.pusherApp.Store(settings.PusherApp())
 	reloadMetrics := newReloadMetrics(metrics)
 	defer n.stop()
 	if err := n.start(ctx); err != nil {
@@ -62,6 +63,9 @@ func (n *node) greet() {
 		fmt.Printf("  Chat       http%s/   (open it in two tabs)\n", public)
 	}
 	fmt.Printf("  WebSocket  ws%s/ws\n", public)
+	if n.PusherKey != "" {
+		fmt.Printf("  Pusher     ws%s/app/%s\n", public, n.PusherKey)
+	}
 	if n.GeneratedKey {
 		fmt.Printf("  Dashboard  http%s/#key=%s\n", admin, url.QueryEscape(n.AdminKey[0]))
 		fmt.Printf("  Admin key  %s\n", n.AdminKey[0])

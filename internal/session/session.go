@@ -48,6 +48,7 @@ type Session struct {
 	counted  bool // toward the limits on connections
 	draining bool // it closes once its requests are answered
 	closed   bool
+	signed   bool // its rights come from signatures, and not from rules
 	binary   bool
 }
 

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"time"
 
 	"github.com/roomcast/roomcast/internal/event"
@@ -29,6 +30,7 @@ func (s *Session) ConnectAnonymously(id string) bool {
 	if s.closed {
 		return false
 	}
+	s.signed = true
 	s.conn.StopTimer()
 	// What the backend signs is for this connection alone, and so no older than it.
 	if err := s.connect(event.Identity{User: names.AnonymousPrefix + id, IssuedAt: time.Now().Unix()}); err != nil {
@@ -98,4 +100,23 @@ func (c *Call) PublishAsMember(p hub.Publication, encode Encode[string]) {
 	default:
 		c.proposePublish(p, false, encode)
 	}
+}
+
+// maxSlotWait is how long [Session.ReadSlot] waits for the store.
+const maxSlotWait = 5 * time.Second
+
+// ReadSlot calls done on the loop with a slot's value, or with nil if there is none or the store
+// cannot tell. No request is read meanwhile, so a connection has at most one such goroutine.
+func (s *Session) ReadSlot(room, slot string, done func(*event.Event)) {
+	transport := s.conn.Transport()
+	transport.Pause()
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), maxSlotWait)
+		defer cancel()
+		value, _ := s.server.Hub.Slot(ctx, room, slot)
+		transport.Post(func() {
+			transport.Resume()
+			done(value)
+		})
+	}()
 }
