@@ -72,7 +72,7 @@ type Restored struct {
 // Restore reads a backup through, and only then stores it, without the messages
 // that are older than their room's TTL.
 func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Restored, err error) {
-	withSlots, changes := false, restoredChanges{}
+	withSlots, withBinary, changes := false, false, restoredChanges{}
 	err = readBackup(backup, func(line backupLine, m Message) error {
 		switch {
 		case line.Slot != "":
@@ -83,6 +83,7 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 			return fmt.Errorf("room %q has a message of %d bytes, which is more than --max-message", line.Room, len(m.Data))
 		case line.Room != "":
 			changes.note(line.record())
+			withBinary = withBinary || m.Binary
 		}
 		return nil
 	})
@@ -93,8 +94,8 @@ func (s *Store) Restore(ctx context.Context, backup io.ReadSeeker) (restored Res
 	if err != nil {
 		return restored, fmt.Errorf("%w: %w", event.ErrBadBackup, err)
 	}
-	if changes.anyEdit() {
-		if err := s.CheckUpgraded("backups with edited messages"); err != nil {
+	if changes.anyEdit() || withBinary {
+		if err := s.CheckUpgraded("backups with edited or binary messages"); err != nil {
 			return restored, err
 		}
 	}

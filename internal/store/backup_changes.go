@@ -13,9 +13,9 @@ import (
 // A backup leaves out the records that were obsolete when it began. It has the changes
 // as records of their own, and a restore folds them into their messages.
 
-// changeGuard goes ahead of a change's record in a backup. The first release takes it for
+// newerGuard goes ahead of a change or a binary message in a backup. The first release takes it for
 // the record's format, and so refuses the backup as a newer one.
-const changeGuard = "\x02"
+const newerGuard = "\x02"
 
 func (s *Store) backupShard(ctx context.Context, shard int, lines *json.Encoder) error {
 	filter, err := s.newBackupFilter(ctx, shard)
@@ -26,8 +26,8 @@ func (s *Store) backupShard(ctx context.Context, shard int, lines *json.Encoder)
 		if !filter.takes(r) {
 			return nil
 		}
-		if r.Change != nil {
-			record = append([]byte(changeGuard), record...)
+		if r.Change != nil || r.Binary {
+			record = append([]byte(newerGuard), record...)
 		}
 		return lines.Encode(backupLine{Room: r.Room, Seq: r.Seq, Value: record})
 	})
@@ -35,7 +35,7 @@ func (s *Store) backupShard(ctx context.Context, shard int, lines *json.Encoder)
 
 // record takes a line of a room's history.
 func (line backupLine) record() Followed {
-	return stored{Seq: line.Seq, Data: bytes.TrimPrefix(line.Value, []byte(changeGuard))}.follow(line.Room)
+	return stored{Seq: line.Seq, Data: bytes.TrimPrefix(line.Value, []byte(newerGuard))}.follow(line.Room)
 }
 
 // restoredRecord leaves out that a message asked for a confirmation: a backup does not say whether it got one.
