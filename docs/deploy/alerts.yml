@@ -156,7 +156,7 @@ groups:
           description: The backend has missed events for good.
 
       - alert: RoomcastPublishHookFailing
-        expr: sum without (result) (rate(roomcast_publish_hook_calls_total{result=~"failed|overloaded"}[5m])) > 0.1
+        expr: rate(roomcast_publish_hook_calls_total{result="failed"}[5m]) > 0.1 or rate(roomcast_publish_hook_calls_total{result="overloaded"}[5m]) > 0.1
         for: 5m
         labels: {severity: critical}
         annotations:
