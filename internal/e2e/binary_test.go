@@ -224,6 +224,16 @@ func TestBinaryDataAndStatusBesideTheFirstRelease(t *testing.T) {
 	watcher.ExpectNothing()
 	ada.Close()
 	expectPresence(t, watcher, "offline", "ada")
+
+	source := Start(t)
+	source.API(http.MethodPost, "/rooms/r/messages", "{"+inBase64(someBytes)+"}", nil)
+	backup, err := source.Try(http.MethodGet, "/api/v1/backup", "")
+	testkit.Check(t, err)
+	for n, cause := range map[*Node]string{old: "has format 2", today: "first release"} {
+		response, err := n.Try(http.MethodPost, "/api/v1/restore", string(backup.Body))
+		testkit.Check(t, err)
+		contains(t, string(response.Body), cause)
+	}
 }
 
 func TestEveryKindOfWriteTakesBytes(t *testing.T) {
