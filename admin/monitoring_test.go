@@ -37,7 +37,8 @@ func readDoc(t *testing.T, name string) string {
 func scrapeAll(t *testing.T) (text []byte, families map[string]*dto.MetricFamily) {
 	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(backend.Close)
-	g := start(t, "--auth-hook-url", backend.URL, "--webhook-url", backend.URL, "--hook-secret", "whsec_"+strings.Repeat("abcd", 12))
+	g := start(t, "--auth-hook-url", backend.URL, "--webhook-url", backend.URL, "--hook-secret", "whsec_"+strings.Repeat("abcd", 12),
+		"--pusher-app-id", "1", "--pusher-key", "key", "--pusher-secret", strings.Repeat("s", 16))
 	g.Connect("private-user").Join("private-room")
 	g.Publish("private-room", "1")
 	text = g.get("/metrics").Body

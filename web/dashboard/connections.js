@@ -9,7 +9,7 @@ import { keepInAddress, roomLink } from "./routes.js";
 import { pagedTable } from "./table.js";
 
 /**
- * @typedef {{ id: string, user: string, node: string, rooms: string[], address: string,
+ * @typedef {{ id: string, user: string, dialect: string, node: string, rooms: string[], address: string,
  *   age_ms: number, queued_bytes: number }} Connection
  */
 
@@ -30,6 +30,7 @@ export function connectionsView({ parameters: { user, room, node }, cluster, sig
         kind: "optional",
         cell: ({ address, id }) => el("code", { title: `Connection ${id}` }, address),
       },
+      { title: "Dialect", kind: "optional", cell: ({ dialect }) => dialect },
       { title: "Age", kind: "number", cell: ({ age_ms }) => duration(age_ms) },
       { title: "Queued", kind: "number optional", cell: ({ queued_bytes }) => bytes(queued_bytes) },
       {
