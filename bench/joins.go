@@ -60,7 +60,7 @@ func (j *joinsCommand) Run(b *bench) error {
 	return nil
 }
 
-// measure joins twice: before the node has the rooms' indexes, and with them. The users differ, so that no verdict is cached.
+// measure joins twice, since the first time may have to load the rooms' indexes. The users differ, so that no verdict is cached.
 func (l joinLoad) measure(b *bench, server *stage.Running) (row []string, err error) {
 	items, err := l.fill(b, server)
 	if err != nil {
