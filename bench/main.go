@@ -35,6 +35,7 @@ type commandLine struct {
 	Binary    binaryCommand    `cmd:"" help:"Compare the cost of binary messages with that of JSON."`
 	Hook      hookCommand      `cmd:"" help:"Publish through a publish hook that takes a while to answer."`
 	State     stateCommand     `cmd:"" help:"Change and join rooms with many slots."`
+	Pusher    pusherCommand    `cmd:"" help:"Compare Pusher's protocol and HTTP API with Roomcast's own."`
 	Soak      soakCommand      `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
 }
 

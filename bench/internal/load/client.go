@@ -88,7 +88,7 @@ func New(ctx context.Context, target Target, spin bool) (*Client, error) {
 	}
 	return &Client{
 		ctx: ctx, target: target, spin: spin, epoll: epoll,
-		input: make([]byte, 1<<20), byDescriptor: map[int32]*conn{},
+		input: make([]byte, 1<<20), byDescriptor: map[int32]*conn{}, ledger: ledger{quoted: target.Dialect.quoted},
 	}, nil
 }
 

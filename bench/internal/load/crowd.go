@@ -110,7 +110,11 @@ func countMemberships(conns []*conn) (n int) {
 func (k *conn) join() {
 	var frames []byte
 	for _, s := range k.memberships {
-		frames = AppendFrame(frames, ws.OpText, k.client.target.Dialect.join(s.room.name, s.position, k.watches))
+		if dialect := k.client.target.Dialect; dialect.signedJoin != nil {
+			frames = AppendFrame(frames, ws.OpText, dialect.signedJoin(k.socketID, s.room.name))
+		} else {
+			frames = AppendFrame(frames, ws.OpText, dialect.join(s.room.name, s.position, k.watches))
+		}
 		k.joining++
 	}
 	if len(frames) > 0 {

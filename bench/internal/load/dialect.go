@@ -21,6 +21,10 @@ type Dialect struct {
 	success []byte
 	// batched is set where a frame holds one reply a line, and "{}" is a ping.
 	batched bool
+	// signedJoin takes the place of hello and join where the server speaks first, with a socket id.
+	signedJoin func(socket, room string) []byte
+	// quoted is set where a payload is sent inside a string, and noEcho where its sender does not get it.
+	quoted, noEcho bool
 }
 
 // Roomcast is spoken by the gateway, and by every server in this module.
@@ -81,7 +85,7 @@ func (k *conn) handle(p []byte) {
 	case err != nil:
 		k.fail("%w: %.200s", err, p)
 	case delivery:
-	case has(`"error"`), has(`"op":"gap"`):
+	case has(`"error"`), has(`"op":"gap"`), has(`"pusher:error"`):
 		k.fail("%s", p)
 	case dialect.batched && string(p) == "{}":
 		k.sendText(p)
@@ -90,6 +94,9 @@ func (k *conn) handle(p []byte) {
 			c.presence++
 		}
 	case bytes.Contains(p, dialect.success):
+		if dialect.signedJoin != nil && !k.greeted {
+			k.socketID = socketIn(p)
+		}
 		k.succeeded()
 	}
 }

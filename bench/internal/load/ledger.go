@@ -15,6 +15,7 @@ var (
 	errDuplicated = errors.New("a message came twice")
 	errMisordered = errors.New("a message came out of order, or the one before it was lost")
 	errAltered    = errors.New("a message was altered")
+	errEchoed     = errors.New("a message came back to its sender")
 	errForeign    = errors.New("a message came from another room")
 )
 
@@ -61,7 +62,8 @@ type membership struct {
 	conn     *conn
 	position string // see joinReply
 	received int
-	lastSent int // the number of its latest message to have been delivered
+	muted    bool // it is to get nothing
+	lastSent int  // the number of its latest message to have been delivered
 }
 
 type message struct {
@@ -80,6 +82,7 @@ type ledger struct {
 	outstanding, delivered int             // deliveries
 	latencies              []time.Duration // recorded unless nil
 	offset                 int             // of the payload in the last delivery
+	quoted                 bool            // payloads are inside strings
 }
 
 func (r *Room) admit(m *member, k *conn) {
@@ -93,23 +96,42 @@ func (l *ledger) record(from *membership, size int) *message {
 		l.inFlight = map[int]*message{}
 	}
 	m := &message{id: l.published, data: Payload(l.published, size), from: from, sent: now(), position: -1, unread: len(from.room.memberships)}
+	if l.quoted {
+		m.data = escape(m.data)
+	}
 	l.inFlight[m.id] = m
 	l.published++
 	l.outstanding += m.unread
 	return m
 }
 
+// leaveOutSender takes a message that has just been recorded, and that its sender must not get.
+// Its room must have no other sender, or no member's view would show the room's whole order.
+func (l *ledger) leaveOutSender(m *message) {
+	m.from.muted = true
+	m.unread--
+	l.outstanding--
+}
+
+// marker returns how a payload starts on the wire.
+func (l *ledger) marker() string {
+	if l.quoted {
+		return `{\"seq\":\"`
+	}
+	return marker
+}
+
 // deliver reports whether p carries a payload, and checks that it is, byte for
 // byte, the next one that to should get. The envelope is not checked.
 func (l *ledger) deliver(to *member, p []byte) (delivery bool, err error) {
-	if s := to.latest; s != nil && l.offset < len(p) {
+	if s := to.latest; s != nil && !s.muted && l.offset < len(p) {
 		// Nearly always, another member has had this one already.
 		if next := s.received - s.room.dropped; next < len(s.room.order) && bytes.HasPrefix(p[l.offset:], s.room.order[next].data) {
 			l.accept(s, s.room.order[next])
 			return true, nil
 		}
 	}
-	offset := bytes.Index(p, []byte(marker))
+	offset := bytes.Index(p, []byte(l.marker()))
 	if offset < 0 {
 		return false, nil
 	}
@@ -118,7 +140,7 @@ func (l *ledger) deliver(to *member, p []byte) (delivery bool, err error) {
 }
 
 func (l *ledger) examine(to *member, data []byte) error {
-	id := numberAfter(data, marker)
+	id := numberAfter(data, l.marker())
 	m := l.inFlight[id]
 	if m == nil && id < l.published {
 		return errDuplicated
@@ -130,6 +152,9 @@ func (l *ledger) examine(to *member, data []byte) error {
 	s := to.membershipIn(room)
 	if s == nil {
 		return errForeign
+	}
+	if s.muted {
+		return errEchoed
 	}
 	if m.position < 0 {
 		if id < m.from.lastSent {

@@ -23,6 +23,7 @@ type conn struct {
 	fragments  []byte
 	compressed bool // the message being received
 
+	socketID         string
 	greeted          bool
 	joinEarly        bool // as soon as it is greeted
 	joining          int  // joins that await their reply

@@ -28,6 +28,9 @@ func (c *Client) publish(from *membership, n, size int) {
 	c.frames = c.frames[:0]
 	for range n {
 		m := c.ledger.record(from, size)
+		if c.target.Dialect.noEcho {
+			c.ledger.leaveOutSender(m)
+		}
 		c.request = c.target.Dialect.publish(c.request[:0], from.room.name, m.id, m.data)
 		c.frames = AppendFrame(c.frames, ws.OpText, c.request)
 	}

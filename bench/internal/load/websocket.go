@@ -81,8 +81,9 @@ func (k *conn) readResponse(p []byte) (rest []byte) {
 	case k.client.target.Compress && !bytes.Contains(head, []byte("permessage-deflate")):
 		k.fail("compression refused: %q", head)
 	default:
-		k.upgraded = true
-		k.sendText(k.hello())
+		if k.upgraded = true; k.client.target.Dialect.signedJoin == nil {
+			k.sendText(k.hello())
+		}
 	}
 	return rest
 }
