@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -199,6 +200,27 @@ func TestSlots(t *testing.T) {
 	slotView{"bytes": "", "n": "", "mouse": ""}.await(t, member, slotView{})
 	equal(t, "the list", listSlots(here, "any"), slotView{})
 	equal(t, "another room", listSlots(here, "live"), slotView{"n": "2"})
+
+	t.Log("erasing a user")
+	ada.OK("publish", Fields{"room": "any", "slot": "hers", "data": 1})
+	ada.OK("publish", Fields{"room": "live", "slot": "hers", "data": 1})
+	setSlot(t, here, "any", "ada", "2")
+	expectSlot(t, member, "hers", "1")
+	there.API(http.MethodDelete, "/users/ada/messages", "", nil)
+	slotView{"hers": "1"}.await(t, member, slotView{"ada": "2"})
+	equal(t, "the lists", fmt.Sprint(listSlots(here, "any"), listSlots(here, "live")), "map[ada:2] map[n:2]")
+
+	t.Log("a join of many rooms")
+	many := here.Connect("joe")
+	many.Send("join", Fields{"rooms": []Fields{{"room": "any", "state": true}, {"room": "own"}, {"room": "live", "state": true}}})
+	many.Expect("ok")
+	var pushes []string
+	for range 4 {
+		v := slotIn(t, many.Next().Text)
+		pushes = append(pushes, v.Room+" "+v.Op)
+	}
+	slices.SortStableFunc(pushes, func(a, b string) int { return int(a[0]) - int(b[0]) })
+	equal(t, "the pushes", pushes, []string{"any state", "any synced", "live state", "live synced"})
 
 	t.Log("rights and bad requests")
 	contains(t, ada.Refused("forbidden", "publish", Fields{"room": "plain", "slot": "ada", "data": 1}).Message, "backend")

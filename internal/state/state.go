@@ -59,6 +59,7 @@ type State struct {
 	started time.Time
 	queued  flow.Gate // counts the writes that wait to be sent
 	pollNow chan struct{}
+	inUse   chan struct{} // a room is, after none was
 	toLoad  chan struct{}
 
 	conflated atomic.Uint64
@@ -99,7 +100,7 @@ func New(opts Options) *State {
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
 	s := &State{
 		opts: opts, store: opts.Store, started: time.Now(), rooms: map[string]*room{},
-		pollNow: make(chan struct{}, 1), toLoad: make(chan struct{}, 1),
+		pollNow: make(chan struct{}, 1), inUse: make(chan struct{}, 1), toLoad: make(chan struct{}, 1),
 	}
 	s.queued.Limit, s.complain.Interval = maxQueuedBytes, time.Minute
 	s.store.FollowSlots(store.SlotFollower{Receive: s.receive, MaxBytes: opts.MaxBytes})
@@ -116,7 +117,12 @@ func (s *State) Run(ctx context.Context) {
 		running.Go(func() { s.serveLoads(ctx) })
 	}
 	for flow.Sleep(ctx, maintainEvery) {
-		s.maintain(time.Now())
+		if !s.maintain(time.Now()) {
+			select {
+			case <-s.inUse:
+			case <-ctx.Done():
+			}
+		}
 	}
 	s.mu.Lock()
 	defer s.unlock()
@@ -144,6 +150,7 @@ func (s *State) use(name string) *room {
 		if len(s.rooms) == 0 {
 			s.budget.known = false // the stream is not polled while no room is in use
 			flow.Signal(s.pollNow)
+			flow.Signal(s.inUse)
 		}
 		r = &room{state: s, name: name}
 		s.rooms[name] = r
@@ -153,12 +160,13 @@ func (s *State) use(name string) *room {
 	return r
 }
 
-func (s *State) maintain(now time.Time) {
+// maintain reports false if there was no room to look after.
+func (s *State) maintain(now time.Time) (busy bool) {
 	s.mu.Lock()
 	defer s.unlock()
 	var idle []*room
 	var idleBytes int64
-	s.stats.CachedBytes = 0
+	busy, s.stats.CachedBytes = len(s.rooms) > 0, 0
 	for _, r := range s.rooms {
 		r.expire(now)
 		r.forgetDelivered()
@@ -176,6 +184,7 @@ func (s *State) maintain(now time.Time) {
 			delete(s.rooms, r.name)
 		}
 	}
+	return busy
 }
 
 var errNoAnswer = event.Unavailable.Errorf("the store did not answer in time with the room's state")
