@@ -113,7 +113,11 @@ func (c *Client) awaitSpace() bool {
 func (c *Client) resumeReplays() {
 	c.replaysWait = false
 	c.sendState()
+	// State that never catches up must not hold back the replays.
+	stateWaits := c.replaysWait
+	c.replaysWait = false
 	for _, m := range c.memberships {
 		m.replay()
 	}
+	c.replaysWait = c.replaysWait || stateWaits
 }
