@@ -291,7 +291,11 @@ func TestManyConfirmationsWaitAtNoCost(t *testing.T) {
 		lacks(t, string(answer), "code")
 	}
 	n.Kill()
-	n.Start().AwaitMetric(waitingMetric, float64(count+1))
+	n.Start()
+	for read := 0; read < count; read += 10 * size {
+		testkit.Eventually(t, "more of the list to be read", func() bool { return n.Metric(waitingMetric) > float64(read) })
+	}
+	n.AwaitMetric(waitingMetric, float64(count+1))
 	if now := n.Metric("go_goroutines"); now > goroutines+100 {
 		t.Fatalf("%v goroutines, and %v with one confirmation", now, goroutines)
 	}
