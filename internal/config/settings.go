@@ -61,7 +61,7 @@ type Settings struct {
 	NATSIngest          bool     `group:"Backend" name:"nats-ingest" help:"Publish the batches that are sent to the NATS subject NAMESPACE.publish. Needs --nats-url."`
 	AuthHookURL         string   `group:"Backend" name:"auth-hook-url" secret:"" placeholder:"URL" help:"URL that decides who may use the rooms whose rule says backend."`
 	WebhookURL          string   `group:"Backend" name:"webhook-url" secret:"" placeholder:"URL" help:"URL that events are posted to, each at least once."`
-	WebhookEvents       []string `group:"Backend" placeholder:"TYPE" help:"Events to post, out of user.online, user.offline, room.occupied, room.vacated, message.unconfirmed and message.published, message.edited, message.deleted (default: all)."`
+	WebhookEvents       []string `group:"Backend" placeholder:"TYPE" help:"Events to post, out of user.online, user.offline, room.occupied, room.vacated, message.unconfirmed, message.published, message.edited and message.deleted (default: all)."`
 	WebhookGrace        Duration `group:"Backend" default:"5s" help:"How long a user must stay offline, or a room empty, before the webhook is sent."`
 	HookSecret          string   `group:"Backend" secret:"" placeholder:"SECRET" help:"Secret that signs auth hook calls and webhooks: whsec_ followed by a base64 key."`
 	HookSecretFile      string   `group:"Backend" type:"homepath" placeholder:"FILE" help:"File that holds the value of --hook-secret."`

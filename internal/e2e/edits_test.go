@@ -201,7 +201,32 @@ func TestTheRulesOfChanges(t *testing.T) {
 
 func TestChangesRaceOnTwoNodes(t *testing.T) {
 	t.Parallel()
-	nodes := StartOn(t, NewNATS(t).Start(), 2, rules(t, editRules))
+	raceChanges(t, StartOn(t, NewNATS(t).Start(), 2, rules(t, editRules)))
+}
+
+func TestChangesRaceInACluster(t *testing.T) {
+	testkit.Long(t)
+	t.Parallel()
+	raceChanges(t, StartCluster(t, rules(t, editRules)).Nodes)
+}
+
+func TestChangesWaitForTheUpgrade(t *testing.T) {
+	testkit.Long(t)
+	t.Parallel()
+	server := NewNATS(t).Start()
+	old := New(t, "--nats-url", server.URL()).UseFirstRelease().Start()
+	today := Start(t, "--nats-url", server.URL(), rules(t, editRules))
+	ada := today.Connect("ada")
+	change := Fields{"room": "r", "target": ada.Publish("r", 1), "data": 2}
+	contains(t, ada.Refused("unavailable", "edit", change).Message, "first release")
+	equal(t, "an erase", statusOf(t, today, http.MethodDelete, "/users/ada/messages", ""), http.StatusServiceUnavailable)
+	old.Upgrade()
+	awaitEdits(t, today, old)
+	ada.OK("edit", change)
+	expectCurrent(t, old, "r", "2*")
+}
+
+func raceChanges(t *testing.T, nodes []*Node) {
 	awaitEdits(t, nodes...)
 	t.Run("an edit never follows a delete", func(t *testing.T) {
 		ada, twin, watcher := nodes[0].Connect("ada"), nodes[1].Connect("ada"), nodes[1].Connect("bob")

@@ -112,6 +112,7 @@ func TestOnlyTheRoomThatLostMessagesInAnOutageGetsAGap(t *testing.T) {
 	publishAll(t, sender, "q", "2")
 	link.Mend()
 
+	busy.Expect("purged")
 	busy.Expect("gap")
 	busy.ExpectData(numbers(7, 9)...)
 	calm.ExpectData("1", "2")

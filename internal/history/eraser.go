@@ -41,6 +41,8 @@ type eraser struct {
 	// jobsDue says that the files of the job queue may have obsolete text in finished jobs.
 	jobsDue, jobsCompacting atomic.Bool
 	jobsDueAt, jobsClosedAt time.Time
+	jobsChecked             bool
+	closedAt                [store.Shards]time.Time
 }
 
 // shardRound is what one round does in a shard: the changes before end.
@@ -64,7 +66,7 @@ func (h *History) RedactJobsWith(redact Redactor) { h.eraser.redact = redact }
 func (e *eraser) run(ctx context.Context) {
 	const patience = time.Minute
 	for workedAt := time.Now(); flow.Sleep(ctx, eraseDelay/4); {
-		err := errors.Join(e.round(ctx), e.compactJobs(ctx))
+		err := errors.Join(e.round(ctx), e.compactJobs(ctx), e.closeFiles(ctx))
 		if err == nil {
 			workedAt = time.Now()
 		} else if flow.Sleep(ctx, eraseDelay) && time.Since(workedAt) > patience {
@@ -259,6 +261,12 @@ func (e *eraser) compactJobs(ctx context.Context) error {
 	if time.Since(e.jobsClosedAt) > jobsDelay {
 		e.jobsCompacting.Store(false)
 	}
+	if !e.jobsChecked && e.redact != nil && e.history.store.Current() { // this node may have stopped while that was due
+		linger, err := e.history.store.JobsLinger(ctx)
+		if e.jobsChecked = err == nil; linger {
+			e.jobsDue.Store(true)
+		}
+	}
 	if !e.jobsDue.Load() {
 		return nil
 	}
@@ -281,26 +289,23 @@ func (e *eraser) compactJobs(ctx context.Context) error {
 	return nil
 }
 
-// ChangeStats is a reading of a node's edits, deletes and erasure.
-type ChangeStats struct {
-	// Edits and Deletes were made through this node.
-	Edits, Deletes uint64
-	// Erased records were overwritten, and Discarded ones only deleted, because bytes ran short.
-	Erased, Discarded uint64
-	// Waiting is about how many records this node has yet to erase. It is zero only when that is none.
-	Waiting int64
-}
-
-// ChangeStats never waits.
-func (h *History) ChangeStats() ChangeStats {
-	stats := ChangeStats{Edits: h.edits.Load(), Deletes: h.deletes.Load(), Erased: h.erased.Load(), Discarded: h.discarded.Load()}
-	for i := range h.shards {
-		if e := &h.shards[i].erasures; h.store.Owns(i) {
-			stats.Waiting += e.fresh.Load() + e.counted.Load()
+// closeFiles closes each shard's newest file once a day, each at its own time, so that text
+// which has left history does not stay there for good. The clock decides, since it outlasts restarts.
+func (e *eraser) closeFiles(ctx context.Context) error {
+	const day, settling = 24 * time.Hour, 10 * time.Minute
+	h, now := e.history, time.Now()
+	for i := range e.closedAt {
+		offset := day / store.Shards * time.Duration(i)
+		due := now.Add(-offset).Truncate(day).Add(offset)
+		if due.Before(h.started) || now.Sub(h.started) < settling || !due.After(e.closedAt[i]) {
+			continue
 		}
+		if h.store.Owns(i) {
+			if err := h.store.CloseShardFile(ctx, i); err != nil {
+				return err
+			}
+		}
+		e.closedAt[i] = now
 	}
-	if stats.Waiting == 0 && (h.eraser.jobsDue.Load() || h.eraser.jobsCompacting.Load()) {
-		stats.Waiting = 1
-	}
-	return stats
+	return nil
 }

@@ -142,3 +142,27 @@ func (t *trimmer) discountObsolete(ctx context.Context) (bytes int64, err error)
 	}
 	return bytes, nil
 }
+
+// ChangeStats is a reading of a node's edits, deletes and erasure.
+type ChangeStats struct {
+	// Edits and Deletes were made through this node.
+	Edits, Deletes uint64
+	// Erased records were overwritten, and Discarded ones only deleted, because bytes ran short.
+	Erased, Discarded uint64
+	// Waiting is about how many records this node has yet to erase. It is zero only when that is none.
+	Waiting int64
+}
+
+// ChangeStats never waits.
+func (h *History) ChangeStats() ChangeStats {
+	stats := ChangeStats{Edits: h.edits.Load(), Deletes: h.deletes.Load(), Erased: h.erased.Load(), Discarded: h.discarded.Load()}
+	for i := range h.shards {
+		if e := &h.shards[i].erasures; h.store.Owns(i) {
+			stats.Waiting += e.fresh.Load() + e.counted.Load()
+		}
+	}
+	if stats.Waiting == 0 && (h.eraser.jobsDue.Load() || h.eraser.jobsCompacting.Load()) {
+		stats.Waiting = 1
+	}
+	return stats
+}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/roomcast/roomcast/internal/store"
@@ -72,4 +73,11 @@ func (c *recentCache) lastPurge(room string, seq uint64) (purged uint64) {
 		}
 	}
 	return purged
+}
+
+// isGone reports whether a message has been deleted or purged, so that a change to it comes too late.
+func (c *recentCache) isGone(room string, seq uint64) bool {
+	return slices.ContainsFunc(c.following(room, seq), func(m *recentMessage) bool {
+		return m.purge || m.change != nil && m.change.Deletes && m.change.Target == seq
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/roomcast/roomcast/internal/event"
-	"github.com/roomcast/roomcast/internal/store"
 )
 
 // What was read for a member may wait for its loop or its socket, while the room
@@ -60,12 +59,4 @@ func eventsOf(records []Record) (events []*event.Event) {
 		events = append(events, r.Event)
 	}
 	return events
-}
-
-// arrivesTooLate reports whether a change has lost a race with a delete or a purge. The lock must be held.
-func (s *shard) arrivesTooLate(r store.Followed) bool {
-	target := r.Change.Target
-	return slices.ContainsFunc(s.recent.changesAfter(r.Room, target), func(earlier store.Followed) bool {
-		return earlier.Purge || earlier.Change.Deletes && earlier.Change.Target == target
-	})
 }

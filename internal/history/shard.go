@@ -132,7 +132,7 @@ func (s *shard) apply(r store.Followed, live bool) {
 	s.indexes.add(r, int(s.roomLimit.Load()))
 	s.countRecord(r)
 	s.observe(r)
-	void := r.Change != nil && room != nil && s.arrivesTooLate(r)
+	void := r.Change != nil && room != nil && s.recent.isGone(r.Room, r.Change.Target)
 	if r.Change != nil || r.Purge {
 		s.limitObsolete(r.Room)
 	}

@@ -52,11 +52,12 @@ func (s *Store) restoredRecord(r Followed) *nats.Msg {
 // backupFilter chooses the records of one shard that go into a backup.
 type backupFilter struct {
 	obsolete map[uint64]bool
+	purged   map[string]uint64
 	edited   map[string]bool // the rooms whose floors a restore needs
 }
 
 func (s *Store) newBackupFilter(ctx context.Context, shard int) (backupFilter, error) {
-	filter := backupFilter{map[uint64]bool{}, map[string]bool{}}
+	filter := backupFilter{map[uint64]bool{}, map[string]uint64{}, map[string]bool{}}
 	reminders, err := s.Reminders(ctx, shard)
 	if err != nil || len(reminders) == 0 {
 		return filter, err
@@ -71,7 +72,8 @@ func (s *Store) newBackupFilter(ctx context.Context, shard int) (backupFilter, e
 		if err != nil {
 			return filter, err
 		}
-		for _, x := range indexes {
+		for i, x := range indexes {
+			filter.purged[rooms[i]] = x.Purged()
 			for _, o := range x.Obsolete() {
 				filter.obsolete[o.Seq] = true
 			}
@@ -85,7 +87,7 @@ func (f backupFilter) takes(r Followed) bool {
 	if r.Change != nil {
 		f.edited[r.Room] = true
 	}
-	return !f.obsolete[r.Seq] && (r.Floor == 0 || f.edited[r.Room])
+	return !f.obsolete[r.Seq] && r.Seq >= f.purged[r.Room] && (r.Floor == 0 || f.edited[r.Room])
 }
 
 // restoredChanges holds, by room, what the first reading of a backup has found.

@@ -55,24 +55,3 @@ func (s *Store) JobsLinger(ctx context.Context) (bool, error) {
 	}
 	return info.State.Msgs > 0 && info.State.Msgs < info.State.LastSeq, nil
 }
-
-// CloseJobFile fills the queue's newest file with padding. JetStream never compacts that
-// one, so one job that keeps failing would keep all finished ones in it. Any other file it
-// compacts at its next sync, if less than half of it is in use.
-func (s *Store) CloseJobFile(ctx context.Context) error {
-	const fileBytes, padBytes = 8 << 20, 250 << 10 // the second fits the least max_payload
-	padding := Record{Kind: KindPadding, Body: make([]byte, padBytes)}.Encode()
-	for written := 0; written <= fileBytes; written += padBytes {
-		seq, err := s.writeAndWait(ctx, &nats.Msg{Subject: s.subjects.jobs(), Data: padding})
-		if errors.Is(err, ErrFull) {
-			return nil // then the file is mostly in use
-		}
-		if err == nil {
-			_, err = s.deleteRecord(ctx, s.subjects.jobStream(), seq, false)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
