@@ -110,7 +110,7 @@ allowed-origins = "HTTPS://*.Example.com:443/, http://Bücher.test:3000"
 			t.Errorf("%s:\n got %+v\nwant %+v", name, s, clean)
 		}
 	}
-	if want := []access.Rule{{Match: "inbox:*", Read: access.Owner, Presence: true}}; !reflect.DeepEqual(clean.Rules.List, want) {
+	if want := []access.Rule{{Match: "inbox:*", Read: access.Owner, Presence: true, SaysHistory: true}}; !reflect.DeepEqual(clean.Rules.List, want) {
 		t.Errorf("rules: got %+v, want %+v", clean.Rules.List, want)
 	}
 }

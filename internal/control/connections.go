@@ -47,7 +47,7 @@ func (c *Control) localConnections(ctx context.Context, q ConnectionQuery) ([]hu
 	var items []hub.Connection
 	describe := func(client *hub.Client) bool {
 		d := client.Describe()
-		if q.Room != "" && !slices.Contains(d.Rooms, q.Room) || q.User != "" && d.User != q.User {
+		if q.Room != "" && !slices.Contains(d.Rooms, q.Room) || q.ID != "" && q.User != "" && d.User != q.User {
 			return false
 		}
 		mu.Lock()

@@ -122,7 +122,11 @@ func moderatePusherClients(t *testing.T, n *Node) {
 	signedIn.subscribe("early")
 	signedIn.signIn(`{"id":"eve"}`)
 	member.subscribe("presence-ops", pusherMember("eve"))
-	equal(t, "dialects", list("user=eve")[0].Dialect+" "+list("user=eve")[1].Dialect, "native pusher")
+	var dialects []string
+	for _, item := range list("user=eve") {
+		dialects = append(dialects, item.Dialect)
+	}
+	equal(t, "dialects", dialects, []string{"native", "pusher", "pusher"})
 	equal(t, "user after sign-in", list("room=pusher:early")[0].User, "eve")
 	equal(t, "user without one", list("room=pusher:presence-ops")[0].User, "anon:"+member.socket)
 

@@ -30,14 +30,29 @@ func exceptionsOf(b *event.Batch) (tags exceptions) {
 	return tags
 }
 
-// deliverOwn reports false if all of the batch is for a member. Otherwise it gives it the part that is.
+// deliverOwn reports false if all of the batch is for a member. Otherwise it gives it the runs
+// that are, as parts of the bytes that the others share.
 func (tags exceptions) deliverOwn(q *LoopQueue, b *event.Batch, to Output) bool {
 	tag := tagOf(to.Sink)
 	if _, found := slices.BinarySearch(tags, tag); !found {
 		return false
 	}
-	for _, e := range b.Events {
-		q.Send(to, e)
+	rest, first, size := b.Encode(to.Encoder), 0, 0
+	deliver := func(run []*event.Event) {
+		if len(run) > 0 {
+			to.Sink.Deliver(rest[:size:size])
+			q.count(run, 1, size)
+		}
 	}
+	for i, e := range b.Events {
+		length := len(event.Encode(e, to.Encoder))
+		if e.Except != tag {
+			size += length
+			continue
+		}
+		deliver(b.Events[first:i])
+		rest, first, size = rest[size+length:], i+1, 0
+	}
+	deliver(b.Events[first:])
 	return true
 }
