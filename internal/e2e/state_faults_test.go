@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -231,4 +232,40 @@ func TestSlotsAreInBackups(t *testing.T) {
 	source.API(http.MethodGet, "/rooms/r/state", "", &was)
 	target.API(http.MethodGet, "/rooms/r/state", "", &is)
 	equal(t, "the list", string(is), string(was))
+}
+
+// It measures the times that the manual gives.
+func TestHowLongFormerSlotValuesStayInTheFiles(t *testing.T) {
+	if !*large {
+		t.Skip("this test takes 11 minutes; run it with -large")
+	}
+	t.Parallel()
+	measure := func(t *testing.T, nodes ...*Node) {
+		awaitGone := func(text string, since time.Time) {
+			for slices.ContainsFunc(nodes, func(n *Node) bool { return filesWith(t, n.DataDir, text) > 0 }) {
+				if time.Sleep(2 * time.Second); time.Since(since) > 14*time.Minute {
+					t.Fatalf("%s is still in the files", text)
+				}
+			}
+			t.Logf("%s left the files after %.0f s", text, time.Since(since).Seconds())
+		}
+		n := nodes[0]
+		setSlots(t, n, manySlots("gone", 1, 1000, `"purged-text"`)...)
+		setSlots(t, n, manySlots("kept", 1, 1000, `"replaced-text"`)...)
+		setSlots(t, n, manySlots("kept", 1001, 10_000, padded(0, 0, 100)[0])...)
+		testkit.Eventually(t, "the values to reach the files", func() bool { return filesWith(t, n.DataDir, "purged-text") > 0 })
+		purged := time.Now() // and about when the rewrite begins from which the next one counts
+		n.API(http.MethodDelete, "/rooms/gone/messages", "", nil)
+		awaitGone("purged-text", purged)
+		setSlots(t, n, manySlots("kept", 1, 1000, "1")...)
+		awaitGone("replaced-text", purged)
+	}
+	t.Run("one node", func(t *testing.T) {
+		t.Parallel()
+		measure(t, Start(t))
+	})
+	t.Run("three nodes", func(t *testing.T) {
+		t.Parallel()
+		measure(t, StartCluster(t).Nodes...)
+	})
 }
