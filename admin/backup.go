@@ -102,7 +102,7 @@ func (a *api) restore(c *call) (any, error) {
 	}
 	return struct {
 		Messages int `json:"messages"`
-		Slots    int `json:"slots"`
+		Slots    int `json:"slots,omitempty"`
 		Bans     int `json:"bans"`
 		missingNodes
 	}{restored.Messages, restored.Slots, restored.Bans, missingNodes{a.Hub.RefreshBans(ctx)}}, nil
