@@ -52,7 +52,7 @@ export class Member {
     const { since, last = 0 } = this.options;
     const { cursor } = reply;
     const recovered = since ? !!reply.recovered && since === asked.since : undefined;
-    const unread = this.options.unread ? reply.unread : undefined;
+    const unread = typeof this.options.unread === "string" ? reply.unread : undefined;
     const missing = recovered ? 0 : last - (asked.last ?? 0);
     const gap = { op: "gap", room: this.#room, cursor };
     const held = (this.#held = snapshot);

@@ -168,7 +168,7 @@ export class Subscription {
   #admit(asked, reply) {
     const answered = this.#waiting().filter(
       ({ options: { since, unread } }) =>
-        !reply.cursor || ((!since || since === asked.since) && (!unread || unread === asked.unread)),
+        !reply.cursor || ((!since || since === asked.since) && (typeof unread !== "string" || unread === asked.unread)),
     );
     for (const member of answered) member.admit(asked, reply, this.#snapshot());
     return answered;
