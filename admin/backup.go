@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/rooms"
 )
@@ -29,7 +30,7 @@ type spool struct {
 // openSpool waits until no other backup or restore is running, and extends the connection's
 // deadlines to that of the call's work.
 func (a *api) openSpool(ctx context.Context, c *call) (spool, error) {
-	if stateOf(a.Hub) == stateStarting {
+	if (*control.Control)(a.Hub).Hub().CheckReady() != nil {
 		return spool{}, rooms.Unavailable.Errorf("this node is still waiting for its store")
 	}
 	deadline, _ := ctx.Deadline()

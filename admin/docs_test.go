@@ -33,7 +33,7 @@ func TestExamplesInTheDocsRunAndCoverEveryRoute(t *testing.T) {
 	for _, tool := range []string{"bash", "curl", "jq"} {
 		testkit.NeedProgram(t, tool)
 	}
-	node := gatewaytest.Start(t)
+	node, dead := startWithAbsentNode(t)
 	validator := newValidator(t, node)
 	front := func(n *gatewaytest.Node) string {
 		target, err := url.Parse(n.AdminURL())
@@ -43,7 +43,7 @@ func TestExamplesInTheDocsRunAndCoverEveryRoute(t *testing.T) {
 		return server.URL
 	}
 	node.Connect("ada")
-	addresses := strings.NewReplacer("http://127.0.0.1:8081", front(node), "http://127.0.0.1:9081", front(gatewaytest.Start(t)))
+	addresses := strings.NewReplacer("http://127.0.0.1:8081", front(node), "http://127.0.0.1:9081", front(gatewaytest.Start(t)), "node-b", dead)
 
 	for _, doc := range []string{"monitoring.md", "admin-api.md"} {
 		var script string
@@ -74,6 +74,14 @@ func TestExamplesInTheDocsRunAndCoverEveryRoute(t *testing.T) {
 			}
 		}
 	}
+}
+
+// startWithAbsentNode returns a node that has given up on another, and that one's name.
+func startWithAbsentNode(t *testing.T) (*gatewaytest.Node, string) {
+	nodes := gatewaytest.StartOn(t, gatewaytest.NewNATS(t).Start(), 2)
+	nodes[1].Kill()
+	nodes[0].AwaitMetric("roomcast_absent_nodes", 1)
+	return nodes[0], nodes[1].Name
 }
 
 // shapeOf keeps of a JSON value what does not differ from run to run: its

@@ -1,11 +1,10 @@
 package admin
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/roomcast/roomcast/bus"
-	"github.com/roomcast/roomcast/internal/embedded"
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -20,8 +19,8 @@ func Health(hub *rooms.Hub, bus *bus.Bus) http.Handler {
 		respond(w, map[string]string{"status": "ok"})
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		state, link, status := readiness(hub, bus), bus.Status(), http.StatusServiceUnavailable
-		if state == stateReady {
+		state, link, status := (*control.Control)(hub).Status(), bus.Status(), http.StatusServiceUnavailable
+		if state == control.Ready {
 			status = http.StatusOK
 		}
 		send(w, status, jsonType, encode(struct {
@@ -31,40 +30,6 @@ func Health(hub *rooms.Hub, bus *bus.Bus) http.Handler {
 		}{state, upOrDown(link.Connected), upOrDown(link.StoreUp)}))
 	})
 	return mux
-}
-
-const (
-	stateStarting = "starting"
-	stateReady    = "ready"
-	stateDraining = "draining"
-	// In these two the node still serves its clients, and any that arrive.
-	stateUnwritable = "unwritable"
-	stateCatchingUp = "catching_up"
-)
-
-// readiness is the status that /readyz gives.
-func readiness(hub *rooms.Hub, bus *bus.Bus) string {
-	state, server := stateOf(hub), embedded.Of(bus)
-	if server == nil || state == stateDraining {
-		return state
-	}
-	switch health := server.Health(); {
-	case !health.Writable:
-		return stateUnwritable
-	case !health.CaughtUp && state == stateReady:
-		return stateCatchingUp
-	}
-	return state
-}
-
-func stateOf(hub *rooms.Hub) string {
-	switch why, refused := errors.AsType[rooms.Dismissal](hub.Admitting()); {
-	case !refused:
-		return stateReady
-	case why.Cause == rooms.Draining:
-		return stateDraining
-	}
-	return stateStarting
 }
 
 func upOrDown(up bool) string {

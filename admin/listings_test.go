@@ -153,6 +153,15 @@ func TestNodeThatDoesNotAnswerIsNamedAndThenForgotten(t *testing.T) {
 			a.expectKeys("/nodes?", "a")
 			a.expectKeys("/connections?", near.Hello.Conn)
 			a.expectKeys("/rooms/r/members?", "ada")
+			testkit.Equal(t, "the absent nodes", a.absent(), []absentNode{{Name: "b"}})
+
+			b.Kill()
+			b.Start()
+			testkit.Eventually(t, "b to be back", func() bool { return a.absent() == nil && len(a.page("/nodes").Items) == 2 })
+			a.refused("DELETE /nodes/b", "", http.StatusNotFound, "not_found", "absent")
+			b.Stop()
+			testkit.Eventually(t, "b to have left", func() bool { return len(a.page("/nodes").Items) == 1 })
+			testkit.Equal(t, "the absent nodes after a clean stop", a.absent(), nil)
 		})
 	}
 }

@@ -73,9 +73,9 @@ func (s scrape) flag(name, help string, set bool) {
 func (s scrape) node(opts Options) {
 	s.gauge("roomcast_build_info", "Always 1; its labels describe the node.", 1,
 		"version", opts.Version, "node", opts.Bus.Name(), "io_model", string(opts.Server.Model()))
-	state := readiness(opts.Hub, opts.Bus)
-	s.flag("roomcast_ready", "1 while /readyz is 200.", state == stateReady)
-	s.flag("roomcast_draining", "1 once the node has begun to drain.", state == stateDraining)
+	state := (*control.Control)(opts.Hub).Status()
+	s.flag("roomcast_ready", "1 while /readyz is 200.", state == control.Ready)
+	s.flag("roomcast_draining", "1 once the node has begun to drain.", state == control.Draining)
 }
 
 func (s scrape) rooms(opts Options) {
@@ -126,6 +126,7 @@ func (s scrape) bus(opts Options) {
 	s.flag("roomcast_bus_connected", "1 while the link to NATS is up.", status.Connected)
 	s.flag("roomcast_store_up", "1 if the store answered the latest check, and this node can write its own copy.", status.StoreUp)
 	s.gauge("roomcast_bus_peers", "Other nodes that are alive.", float64(status.Peers))
+	s.gauge("roomcast_absent_nodes", "Nodes that should be in the cluster and are not, as far as this node knows.", float64(len((*control.Control)(opts.Hub).Absent())))
 	s.gauge("roomcast_bus_in_flight_bytes", "Bytes published that NATS has not confirmed yet, plus 2 KiB for each such message.", float64(status.InFlight))
 	s.counter("roomcast_bus_reconnects_total", "Times that the node reconnected to NATS.", float64(status.Reconnects))
 	s.counter("roomcast_bus_misses_total", "Times that something sent to this node over NATS may have been lost.", float64(status.Misses))

@@ -3,6 +3,7 @@ package admin
 import (
 	"time"
 
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/rooms"
 )
 
@@ -23,13 +24,33 @@ func (a *api) unrevoke(c *call) (any, error) {
 
 // ban and unban concern the whole gateway on the routes that name no room.
 func (a *api) ban(c *call) (any, error) {
-	body := c.body(envelopeBytes, "reason", "until")
-	ban := rooms.Ban{User: c.user, Room: c.room, Reason: body.text("reason"), Until: body.time("until")}
+	body := c.body(envelopeBytes, "reason", "until", "duration_ms")
+	ban := rooms.Ban{User: c.user, Room: c.room, Reason: body.text("reason"), Until: banEnd(body)}
 	if body.err != nil {
 		return nil, body.err
 	}
 	missing, err := a.Hub.Ban(c.detachedContext(), ban)
 	return missingNodes{missing}, err
+}
+
+// maxBanMS is 100 years.
+const maxBanMS = 100 * 365 * 24 * 60 * 60 * 1000
+
+// banEnd is zero for a ban that lasts. A duration counts on the gateway's clock, whatever the caller's says.
+func banEnd(body *object) time.Time {
+	var ms *int64
+	body.decode("duration_ms", &ms, "a whole number of milliseconds")
+	until := body.time("until")
+	switch {
+	case ms == nil:
+	case !until.IsZero():
+		body.refuse("duration_ms", `cannot be given beside "until"`)
+	case *ms < 1000 || *ms > maxBanMS:
+		body.refuse("duration_ms", "must be from one second to 100 years")
+	default:
+		until = time.Now().UTC().Add(time.Duration(*ms) * time.Millisecond).Truncate(time.Millisecond)
+	}
+	return until
 }
 
 func (a *api) unban(c *call) (any, error) {
@@ -46,7 +67,13 @@ type ban struct {
 }
 
 func (a *api) listBans(c *call) (any, error) {
-	page, err := a.Hub.Bans(c.query.Get("after"), c.limit)
+	var page rooms.Page[rooms.Ban]
+	var err error
+	if user, after := c.query.Get("user"), c.query.Get("after"); user != "" {
+		page, err = (*control.Control)(a.Hub).BansOf(user, after, c.limit)
+	} else {
+		page, err = a.Hub.Bans(after, c.limit)
+	}
 	return listOf(page, func(b rooms.Ban) ban {
 		return ban{b.User, b.Room, b.Reason, b.Since.Truncate(time.Millisecond), b.Until}
 	}), err

@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"math"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/poller"
 	"github.com/roomcast/roomcast/rooms"
 )
@@ -13,6 +15,8 @@ type node struct {
 	Version             string       `json:"version"`
 	IOModel             poller.Model `json:"io_model"`
 	StartedAt           time.Time    `json:"started_at"`
+	UptimeMS            int64        `json:"uptime_ms"`
+	Status              string       `json:"status,omitempty"`
 	Draining            bool         `json:"draining"`
 	Connections         int          `json:"connections"`
 	Rooms               int          `json:"rooms"`
@@ -37,6 +41,7 @@ func nodeOf(n rooms.Node) node {
 	}
 	return node{
 		Name: n.Name, Version: n.Version, IOModel: n.IOModel, StartedAt: n.StartedAt.UTC().Truncate(time.Millisecond),
+		UptimeMS: cmp.Or(n.Uptime, max(0, time.Since(n.StartedAt))).Milliseconds(), Status: n.Status,
 		Draining: n.Draining, Connections: n.Stats.Connections, Rooms: n.Stats.Rooms, Goroutines: n.Goroutines,
 		Publishes: n.Stats.Stored + n.Stats.Unstored, Deliveries: n.Stats.Deliveries,
 		PublishesPerSecond: rounded(n.PublishRate), DeliveriesPerSecond: rounded(n.DeliveryRate), Reactors: reactors,
@@ -45,8 +50,27 @@ func nodeOf(n rooms.Node) node {
 
 func rounded(figure float64) float64 { return math.Round(figure*1000) / 1000 }
 
+type absentNode struct {
+	Name      string    `json:"name,omitempty"`
+	LastHeard time.Time `json:"last_heard_at,omitzero"`
+	HoldsCopy bool      `json:"holds_copy"`
+}
+
 func (a *api) listNodes(c *call) (any, error) {
-	return listOf(a.Hub.Nodes(c.workContext(), c.query.Get("after"), c.limit), nodeOf), nil
+	page, absences := (*control.Control)(a.Hub).NodesAndAbsences(c.workContext(), c.query.Get("after"), c.limit)
+	var absent []absentNode
+	for _, n := range absences {
+		absent = append(absent, absentNode{n.Name, n.LastHeard.UTC().Truncate(time.Millisecond), n.HoldsCopy})
+	}
+	return struct {
+		list[node]
+		AbsentNodes []absentNode `json:"absent_nodes,omitempty"`
+	}{listOf(page, nodeOf), absent}, nil
+}
+
+func (a *api) forgetNode(c *call) (any, error) {
+	missing, err := (*control.Control)(a.Hub).Forget(c.workContext(), c.node)
+	return missingNodes{missing}, err
 }
 
 func (a *api) drain(c *call) (any, error) {

@@ -50,6 +50,7 @@ var routes = []route{
 
 	{method: http.MethodGet, pattern: "/rooms", serve: (*api).listRooms, query: paged("prefix", "stored")},
 	{method: http.MethodGet, pattern: "/rooms/{room}", serve: (*api).showRoom},
+	{method: http.MethodGet, pattern: "/rooms/{room}/storage", serve: (*api).showRoomStorage},
 	{method: http.MethodGet, pattern: "/rooms/{room}/members", serve: (*api).listMembers, query: paged()},
 	{method: http.MethodPut, pattern: "/rooms/{room}/members/{user}", serve: (*api).addMember},
 	{method: http.MethodDelete, pattern: "/rooms/{room}/members/{user}", serve: (*api).removeMember},
@@ -65,10 +66,12 @@ var routes = []route{
 	{method: http.MethodDelete, pattern: "/users/{user}/ban", serve: (*api).unban},
 	{method: http.MethodPut, pattern: "/rooms/{room}/bans/{user}", serve: (*api).ban},
 	{method: http.MethodDelete, pattern: "/rooms/{room}/bans/{user}", serve: (*api).unban},
-	{method: http.MethodGet, pattern: "/bans", serve: (*api).listBans, query: paged()},
+	{method: http.MethodGet, pattern: "/bans", serve: (*api).listBans, query: paged("user")},
 
 	{method: http.MethodGet, pattern: "/nodes", serve: (*api).listNodes, query: paged()},
 	{method: http.MethodPost, pattern: "/nodes/{name}/drain", serve: (*api).drain},
+	{method: http.MethodDelete, pattern: "/nodes/{name}", serve: (*api).forgetNode},
+	{method: http.MethodGet, pattern: "/store", serve: (*api).showStore},
 	{method: http.MethodGet, pattern: "/backup", serve: (*api).backup, timeout: spoolTimeout},
 	{method: http.MethodPost, pattern: "/restore", serve: (*api).restore, timeout: spoolTimeout},
 }

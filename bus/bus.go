@@ -70,7 +70,7 @@ func Open(opts Options) (_ *Bus, err error) {
 	b.unstored.Min, b.unstored.Limit = store.MinInFlight, store.MaxInFlight
 	b.unstored.Resize(0)
 	b.peers.nodes, b.peers.questions = map[NodeID]*peer{}, map[uint64]*asked{}
-	b.peers.silentFirstRelease = map[string]time.Time{}
+	b.peers.silentFirstRelease, b.peers.silent = map[string]time.Time{}, map[string]time.Time{}
 	b.broken = make(chan error, 1)
 	defer func() {
 		if err != nil {

@@ -52,6 +52,7 @@ type peerTable struct {
 	// heardAllAt is from when every live node should have been heard; zero before the greeting.
 	heardAllAt         time.Time
 	silentFirstRelease map[string]time.Time // nodes of the first release that fell silent, by name
+	silent             map[string]time.Time // see bushooks.Silent
 
 	questions    map[uint64]*asked
 	lastQuestion uint64
@@ -201,6 +202,7 @@ func (b *Bus) takeBeat(from NodeID, r store.Record) {
 	if p == nil {
 		p = &peer{name: r.Text, release: r.Numbers[2]}
 		t.nodes[from] = p
+		delete(t.silent, p.name)
 		b.log.Info("a node is on the bus", "node", p.name)
 		if p.name == b.opts.NodeName {
 			t.namesake = true
@@ -257,11 +259,14 @@ func (t *peerTable) restarted(old *peer) bool {
 func (b *Bus) forget(id NodeID, saidGoodbye bool) {
 	t := &b.peers
 	t.mu.Lock()
-	name := t.nodes[id].name
-	if t.nodes[id].release < release && !saidGoodbye {
+	gone := t.nodes[id]
+	name := gone.name
+	if gone.release < release && !saidGoodbye {
 		t.silentFirstRelease[name] = time.Now()
 	}
-	delete(t.nodes, id)
+	if delete(t.nodes, id); !saidGoodbye {
+		t.noteSilence(gone)
+	}
 	var awaiting []*asked
 	for _, q := range t.questions {
 		awaiting = append(awaiting, q)

@@ -119,14 +119,26 @@ func (t *Table) RefreshEverywhere(ctx context.Context) (missing []string) {
 
 // List returns the bans that hold, in the order of user and room.
 func (t *Table) List(after string, limit int) (event.Page[Ban], error) {
+	return t.list(banPrefix, after, limit)
+}
+
+// ListOf is List for one user.
+func (t *Table) ListOf(user, after string, limit int) (event.Page[Ban], error) {
+	if err := names.CheckUser(user); err != nil {
+		return event.Page[Ban]{}, event.AsBadRequest(err)
+	}
+	return t.list(banKey(user, ""), after, limit)
+}
+
+func (t *Table) list(keyPrefix, after string, limit int) (event.Page[Ban], error) {
 	from, err := base64.RawURLEncoding.DecodeString(after)
 	if err != nil || after != "" && !strings.HasPrefix(string(from), banPrefix) {
 		return event.Page[Ban]{}, event.BadRequest.Errorf(`"after" is not the "next" of a page of bans`)
 	}
 	var items []Ban
 	limit = event.PageSize(limit)
-	t.each(string(from)+"\x00", func(key string, e entry) bool {
-		if !strings.HasPrefix(key, banPrefix) {
+	t.each(max(keyPrefix, string(from)+"\x00"), func(key string, e entry) bool {
+		if !strings.HasPrefix(key, keyPrefix) {
 			return false
 		}
 		if user, room := splitKey(key); !e.lapsed() {

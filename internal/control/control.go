@@ -31,6 +31,7 @@ type Control struct {
 	calls struct {
 		nodes       cluster.Call[int, Node]
 		drain       cluster.Call[string, bool]
+		forget      cluster.Call[string, bool]
 		rooms       cluster.Call[RoomQuery, []Occupancy]
 		namedRooms  cluster.Call[[]string, []Occupancy]
 		roomUsers   cluster.Call[[]string, map[string][]uint64]
@@ -48,6 +49,7 @@ func New(h *hub.Hub, opts Options) *Control {
 	c := &Control{hub: h, opts: opts, started: time.Now(), drainAsked: make(chan struct{}, 1)}
 	c.calls.nodes = cluster.Register(h.Cluster, "nodes", cluster.Wait, c.describeNode)
 	c.calls.drain = cluster.Register(h.Cluster, "drain", cluster.Wait, c.drainHere)
+	c.calls.forget = cluster.Register(h.Cluster, "forget node", cluster.Wait, c.forgetHere)
 	c.calls.rooms = cluster.Register(h.Cluster, "rooms", cluster.Wait, c.localRooms)
 	c.calls.namedRooms = cluster.Register(h.Cluster, "named rooms", cluster.Wait, c.localNamedRooms)
 	c.calls.roomUsers = cluster.Register(h.Cluster, "room users", cluster.Wait, c.localRoomUsers)

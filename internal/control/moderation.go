@@ -30,6 +30,12 @@ func (c *Control) Bans(after string, limit int) (event.Page[bans.Ban], error) {
 	return page, cmp.Or(err, c.hub.CheckReady())
 }
 
+// BansOf is [bans.Table.ListOf].
+func (c *Control) BansOf(user, after string, limit int) (event.Page[bans.Ban], error) {
+	page, err := c.hub.Bans.ListOf(user, after, limit)
+	return page, cmp.Or(err, c.hub.CheckReady())
+}
+
 // Revoke kicks a user, and refuses the tokens issued until now.
 func (c *Control) Revoke(ctx context.Context, user string) (Outcome, error) {
 	if err := cmp.Or(c.hub.CheckReady(), c.hub.Bans.MayRevoke(user)); err != nil {

@@ -32,6 +32,7 @@ type Server struct {
 	current            atomic.Pointer[instance]
 	writable, caughtUp atomic.Bool
 	restarts           atomic.Uint64
+	holders            atomic.Pointer[[]string]
 }
 
 // instance is the NATS server from one start to its shutdown.

@@ -30,6 +30,7 @@ func (s *Server) Supervise(ctx context.Context, storeUp func() bool) {
 			restartedAt, copying = time.Now(), nil
 			continue
 		}
+		s.noteHolders(r)
 		if !s.caughtUp.Load() {
 			if storeUp() && s.lag() == nil {
 				s.markCaughtUp()
