@@ -8,9 +8,9 @@ import (
 var (
 	importLine = regexp.MustCompile(`(?m)^import \{[^}]*\} from "([^"]+)";\n+`)
 	exportWord = regexp.MustCompile(`(?m)^export `)
-	// A comment for the type checker takes its line with it if nothing else is there.
-	typeComment = regexp.MustCompile(`(?m)^ */\*\*(?:[^*]|\*[^/])*\*/\n|/\*\*(?:[^*]|\*[^/])*\*/ ?`)
-	blankLines  = regexp.MustCompile(`\n{3,}`)
+	// A comment takes its line with it if nothing else is there. The entry's heading is not indented, and stays.
+	comment    = regexp.MustCompile(`(?m)^ +// .*\n|^ */\*\*(?:[^*]|\*[^/])*\*/\n|/\*\*(?:[^*]|\*[^/])*\*/ ?`)
+	blankLines = regexp.MustCompile(`\n{3,}`)
 )
 
 // bundle returns a module with each of its imports replaced by that file's code,
@@ -29,5 +29,5 @@ func bundle(entry string) []byte {
 			return append(exportWord.ReplaceAll(inline(part), nil), '\n')
 		})
 	}
-	return blankLines.ReplaceAll(typeComment.ReplaceAll(inline(entry), nil), []byte("\n\n"))
+	return blankLines.ReplaceAll(comment.ReplaceAll(inline(entry), nil), []byte("\n\n"))
 }

@@ -11,14 +11,21 @@ export interface Options {
   info?: unknown;
   /** How many requests may be unanswered. The default is 1,000. */
   maxQueue?: number;
+  /** What to try, in this order, at each connection. The default is `["websocket", "sse"]`. */
+  transports?: readonly Transport[];
   /** The class to use where there is no global `WebSocket`. */
   WebSocket?: new (url: string, protocol: string) => any;
 }
+
+/** "sse" is a stream of Server-Sent Events from the gateway, and HTTP requests to it. */
+export type Transport = "websocket" | "sse";
 
 export type State = "connecting" | "connected" | "reconnecting" | "closed";
 
 export interface Client {
   readonly state: State;
+  /** What the latest connection has used. Until there is one, it is the first of `transports`. */
+  readonly transport: Transport;
   /** The user id, once the gateway has given it. */
   readonly user: string | undefined;
   /** Returns a function that removes the listener. */
@@ -182,6 +189,6 @@ export interface PresencePage {
 export interface RoomcastError extends Error {
   /** The protocol's error code, such as "forbidden" or "unavailable". */
   code: string;
-  /** The WebSocket close code, where the connection ended with the error. */
+  /** The close code, where the connection ended with the error. */
   closeCode?: number;
 }

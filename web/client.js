@@ -1,5 +1,5 @@
 // Roomcast's client (MIT licence). client.d.ts describes the API. A Link keeps the
-// socket, an Outbox the unanswered requests, and a Subscription each room's cursor.
+// connection, an Outbox the unanswered requests, and a Subscription each room's cursor.
 
 import { Emitter } from "./client/emitter.js";
 import { failure } from "./client/errors.js";
@@ -42,6 +42,9 @@ export function connect(url, options = {}) {
   return {
     get state() {
       return link.state;
+    },
+    get transport() {
+      return link.transport;
     },
     get user() {
       return link.hello.user;

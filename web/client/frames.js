@@ -5,6 +5,17 @@ const LINE_FEED = 10;
 /** @param {string} text */
 export const utf8 = (text) => new TextEncoder().encode(text);
 
+/** @param {Uint8Array[]} parts */
+export function concat(parts) {
+  const whole = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    whole.set(part, offset);
+    offset += part.length;
+  }
+  return whole;
+}
+
 /** Returns a copy that the caller can no longer change. @param {Frame} fields @returns {Frame} */
 export function copyFields({ data, ...fields }) {
   if (!(data instanceof Uint8Array || data instanceof ArrayBuffer))
@@ -19,10 +30,7 @@ export function encodeFrame(frame) {
     const payload = JSON.stringify(frame);
     return { payload, size: utf8(payload).length };
   }
-  const start = utf8(`${JSON.stringify(head)}\n`);
-  const payload = new Uint8Array(start.length + data.length);
-  payload.set(start);
-  payload.set(data, start.length);
+  const payload = concat([utf8(`${JSON.stringify(head)}\n`), data]);
   return { payload, size: payload.length };
 }
 

@@ -1,27 +1,31 @@
 import { failure } from "./errors.js";
-import { decodeFrame, encodeFrame } from "./frames.js";
+import { encodeFrame } from "./frames.js";
 import { backoff, now } from "./time.js";
+import { chooseTransports, TRANSPORTS } from "./transports.js";
 
 /** @import * as API from "../client.js" */
 /** @import { Emitter } from "./emitter.js" */
 /** @import { Frame } from "./frames.js" */
+/** @import { Transport } from "./transports.js" */
 
 const TIMEOUT_MS = 10_000;
+const FALLBACK_MS = 5000;
 const WAKE_EVENTS = ["online", "offline", "pageshow", "visibilitychange"];
 const JWT = /^[\w-]+\.[\w-]+\.[\w-]+$/;
 
-/** Keeps one signed-in socket open. */
+/** Keeps one signed-in connection open. */
 export class Link {
   /** @type {API.State} */ state = "connecting";
   /** @type {Frame} */ hello = {};
   /** @type {API.RoomcastError | undefined} */ ended;
-  /** @type {WebSocket | undefined} */ #socket;
+  /** @type {Transport | undefined} */ #connection;
   /** @type {Frame} */ #refusal = {};
   /** @type {Map<number, { onReply: (reply: Frame) => void, cost: number }>} */ #calls = new Map();
   /** @type {any} The link's next deadline, whatever its phase. */ #timer;
   /** @type {any} */ #renewal;
   #url;
   #options;
+  #transports;
   #events;
   #onState;
   #onPush;
@@ -32,7 +36,7 @@ export class Link {
   #notBefore = 0;
   #probing = false;
   #opening = false;
-  /** Whether a socket has ever opened, which shows that the address and the origin are right. */
+  /** Whether the gateway has ever answered, which shows that the address and the origin are right. */
   #reached = false;
   #credit = 0;
   #creditAt = 0;
@@ -44,6 +48,8 @@ export class Link {
   constructor(url, options, events, onState, onPush) {
     this.#url = new URL(url, globalThis.location?.href).href.replace(/^http/, "ws");
     this.#options = options;
+    this.#transports = chooseTransports(options);
+    this.transport = this.#transports[0];
     this.#events = events;
     this.#onState = onState;
     this.#onPush = onPush;
@@ -72,7 +78,7 @@ export class Link {
       return queueMicrotask(() => onReply({ op: "error", code: "too_large", message }));
     }
     this.#calls.set(this.#lastId, { onReply, cost });
-    this.#socket?.send(payload);
+    this.#connection?.send(payload);
   }
 
   /**
@@ -126,22 +132,46 @@ export class Link {
     this.#after(2 * TIMEOUT_MS, () => this.#drop());
     try {
       const hello = await this.#buildHello();
-      if (epoch !== this.#epoch) return;
-      /** @type {WebSocket} */
-      const socket = (this.#socket = new (this.#options.WebSocket ?? WebSocket)(this.#url, "roomcast.v1"));
-      socket.binaryType = "arraybuffer";
-      socket.onerror = () => this.#drop();
-      socket.onclose = ({ code, reason }) => this.#drop(code, reason);
-      socket.onmessage = ({ data }) => this.#receive(decodeFrame(data));
-      socket.onopen = () => {
-        this.#reached = true;
-        socket.onerror = () => {}; // a close follows, with the code
-        this.call(hello, (reply) => this.#onHello(reply));
-      };
+      if (epoch === this.#epoch) this.#dial(hello, this.#transports);
     } catch (error) {
       if (epoch !== this.#epoch) return;
       this.#drop();
       this.#report(error);
+    }
+  }
+
+  /**
+   * Tries transports in turn, until the gateway answers over one. A proxy may refuse one, hold it, or let it open and carry nothing.
+   * @param {Frame} hello @param {API.Transport[]} names @param {string[]} causes Why the earlier ones failed.
+   */
+  #dial(hello, [name, ...others], causes = []) {
+    this.#hangUp();
+    this.#opening = true;
+    let answered = false;
+    const onClose = (code = 0, reason = "") => {
+      if (answered || code >= 4000) return this.#drop(code, reason);
+      if (reason) causes.push(`${name}: ${reason}`);
+      if (others.length) return this.#dial(hello, others, causes);
+      this.#drop(code, reason);
+      if (!this.#reached && !this.ended) this.#reportUnreachable(causes);
+    };
+    // The wait grows, in case the network is just slow and the others do not work at all.
+    const patience = Math.min(2 * TIMEOUT_MS, others.length ? FALLBACK_MS * (this.#failures || 1) : Infinity);
+    const wait = () => this.#after(patience, () => onClose(0, "no answer"));
+    const onOpen = () => {
+      wait();
+      this.call(hello, (reply) => this.#onHello(reply));
+    };
+    const onFrame = (/** @type {Frame} */ frame) => {
+      answered = this.#reached = true;
+      this.transport = name;
+      this.#receive(frame);
+    };
+    wait();
+    try {
+      this.#connection = TRANSPORTS[name](this.#url, { onOpen, onFrame, onClose }, this.#options);
+    } catch (error) {
+      onClose(0, String(error));
     }
   }
 
@@ -230,36 +260,32 @@ export class Link {
       return this.close(failure(code > 4401 ? "forbidden" : "unauthorized", message, code));
     }
     if (this.state === "connected" && now() - this.#connectedAt >= TIMEOUT_MS) this.#failures = 0;
-    const unreachable = this.#socket && !this.#reached;
     this.#hangUp();
     this.#notBefore = now() + wait;
     this.#after(wait + backoff(this.#failures++), () => this.#open());
     this.#enter("reconnecting");
     if (refusal.code) this.#events.emit("error", failure(refusal.code, message, code));
-    else if (unreachable && !this.ended) this.#reportUnreachable();
   }
 
-  /** A browser does not tell a page why a handshake failed. */
-  #reportUnreachable() {
+  /** A browser does not tell a page why a handshake failed. @param {string[]} causes */
+  #reportUnreachable(causes) {
     const origin = globalThis.location?.origin;
     const error = failure(
       "unavailable",
       `cannot connect to ${this.#url}: check that the gateway is running, that this is its address (the path is /ws), ` +
-        `that any proxy passes WebSocket${origin ? `, and that --allowed-origins has ${origin}` : ""}`,
+        `that any proxy passes WebSocket or /events${origin ? `, and that --allowed-origins has ${origin}` : ""}` +
+        (causes.length ? ` (${causes.join("; ")})` : ""),
     );
     if (!this.#events.emit("error", error).length && this.#failures === 1) console.warn(error.message);
   }
 
   /** Returns a new epoch, by which late answers know that they are stale. */
   #hangUp() {
-    const socket = this.#socket;
-    if (socket) {
-      socket.onopen = socket.onmessage = socket.onclose = socket.onerror = () => {};
-      socket.close(1000);
-    }
+    // What an abandoned connection still holds could arrive after what the next one sends.
+    this.#connection?.close(Boolean(this.ended));
     clearTimeout(this.#timer);
     clearTimeout(this.#renewal);
-    this.#socket = undefined;
+    this.#connection = undefined;
     this.#opening = false;
     this.#refusal = {};
     this.#calls.clear();

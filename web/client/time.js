@@ -12,3 +12,10 @@ export function now() {
   wallClock = time;
   return elapsed;
 }
+
+/** Lets all promise callbacks run. A timer would too, but is slowed down in a background tab. */
+export function nextTask() {
+  const { port1, port2 } = new MessageChannel();
+  port2.postMessage(0);
+  return new Promise((resolve) => (port1.onmessage = () => resolve(port1.close())));
+}

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { HEARTBEAT, LATENCY } from "./fake-gateway.js";
+import { HEARTBEAT, LATENCY } from "./fake-network.js";
 import { follow, record, rig, token } from "./rig.js";
 
 const HOUR = 3_600_000;
@@ -45,7 +45,7 @@ test("doubles the longest wait up to 20 s, and starts over after a stable connec
   const { connected, gateway, pass, goDown, comeBack } = rig(t);
   Math.random.mock.mockImplementation(() => 0.5);
   await connected();
-  goDown();
+  await goDown();
   await pass(40_000);
   const times = gateway.sockets.slice(1).map((socket) => socket.createdAt);
   const waits = times.slice(1).map((time, i) => time - times[i] - LATENCY);
@@ -72,7 +72,7 @@ for (const event of ["online", "visibilitychange", "pageshow"]) {
     const { connected, gateway, pass, goDown, fire } = rig(t);
     Math.random.mock.mockImplementation(() => 0.9);
     const client = await connected();
-    goDown();
+    await goDown();
     await pass(30_000);
     gateway.up = true;
     fire(event);
@@ -269,7 +269,7 @@ test("names the likely causes while it has never reached the gateway", async (t)
   await comeBack();
   errors.length = 0;
   gateway.sockets.at(-2).cut();
-  goDown();
+  await goDown();
   await pass(60_000);
   assert.deepEqual(errors, []);
 });

@@ -1,12 +1,11 @@
-// A model of the gateway behind a fake WebSocket. Every frame takes LATENCY on the fake
-// clock, so that a test can cut the link between a request and its reply.
+// A model of the gateway, behind a fake WebSocket and a fake fetch.
 
-export const LATENCY = 10;
-export const HEARTBEAT = 25_000;
+import { fakeFetch, fakeWebSocket, HEARTBEAT } from "./fake-network.js";
+
 export const KEY_WINDOW = 120_000;
 
 export class FakeGateway {
-  /** Every socket that a client has made, oldest first. */
+  /** Every connection that has got past the proxy, of either transport, oldest first. */
   sockets = [];
   /** Every request that has arrived, with its time as `at`. */
   requests = [];
@@ -18,6 +17,8 @@ export class FakeGateway {
   statuses = new Map();
   /** Whether connections are accepted. */
   up = true;
+  /** May stand in the way of a "websocket", an "sse" stream or a "post", as fake-network.js describes. */
+  proxy = () => undefined;
   rate = 0;
   tokenLife = 0;
   /** How far its clock is ahead of the client's. */
@@ -30,15 +31,8 @@ export class FakeGateway {
   #keys = new Map();
   #slots = new Map();
   #expired = new Map();
-
-  constructor() {
-    const gateway = this;
-    this.WebSocket = class extends FakeSocket {
-      constructor(url) {
-        super(url, gateway);
-      }
-    };
-  }
+  WebSocket = fakeWebSocket(this);
+  fetch = fakeFetch(this);
 
   get socket() {
     return this.sockets.at(-1);
@@ -180,70 +174,3 @@ export class FakeGateway {
 }
 
 const position = (cursor) => Number(cursor.slice(1));
-
-class FakeSocket {
-  rooms = new Map();
-  createdAt = Date.now();
-  closed = false;
-  /** A severed link carries nothing more, and tells nobody. */
-  severed = false;
-  #gateway;
-  #beat;
-  #expiry;
-
-  constructor(url, gateway) {
-    this.url = url;
-    this.#gateway = gateway;
-    gateway.sockets.push(this);
-    this.#travel(() => {
-      if (gateway.up) return this.onopen();
-      this.onerror();
-      this.onclose({ code: 1006 });
-    });
-  }
-
-  send(text) {
-    this.#travel(() => this.#gateway.handle(this, JSON.parse(text)));
-  }
-
-  close() {
-    this.closed = true;
-    this.sever();
-  }
-
-  push(frame) {
-    if (this.severed) return;
-    const data = JSON.stringify(frame);
-    this.#travel(() => this.onmessage({ data }));
-    clearTimeout(this.#beat);
-    this.#beat = setTimeout(() => this.push({ op: "beat" }), HEARTBEAT);
-  }
-
-  expireIn(life) {
-    clearTimeout(this.#expiry);
-    if (life) this.#expiry = setTimeout(() => this.end(4002), life);
-  }
-
-  /** Closes in good order, after what is on its way. */
-  end(code, reason = "") {
-    this.#travel(() => this.cut(code, reason));
-  }
-
-  /** Closes at once, and loses what is on its way. */
-  cut(code = 1006, reason = "") {
-    if (this.severed) return;
-    this.sever();
-    this.onclose({ code, reason });
-  }
-
-  sever() {
-    this.severed = true;
-    this.rooms.clear();
-    clearTimeout(this.#beat);
-    clearTimeout(this.#expiry);
-  }
-
-  #travel(arrive) {
-    setTimeout(() => this.severed || arrive(), LATENCY);
-  }
-}

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { LATENCY } from "./fake-gateway.js";
+import { LATENCY } from "./fake-network.js";
 import { chance, follow, record, rig, transcript } from "./rig.js";
 
 const sent = (gateway, op, field) => gateway.received(op).map((request) => request[field]);
@@ -14,7 +14,7 @@ test("resumes after a change, and reports a delete whose answer was lost as done
   await roundTrips();
   const outcome = follow(room.delete(target));
   await pass(LATENCY + 1);
-  goDown();
+  await goDown();
   await comeBack();
   const again = follow(room.delete(target));
   await roundTrips();
@@ -48,7 +48,7 @@ test("emits only what changed in the state across a reconnect, also the slots th
   const unasked = record(client.join("lobby"), "state");
   await roundTrips();
   assert.deepEqual(events.splice(0), ["same=1", "changed=1", "gone=1", "synced with 3"]);
-  goDown();
+  await goDown();
   gateway.setSlot("lobby", "changed", 2);
   gateway.setSlot("lobby", "gone", null);
   await comeBack();
@@ -70,11 +70,11 @@ test("keeps the newest accepted status across reconnects, and sends it before th
   gateway.refuse = ({ status }) => status === "huge" && { code: "too_large" };
   const refused = follow(client.setStatus("huge"));
   await roundTrips();
-  goDown();
+  await goDown();
   await comeBack();
   client.setStatus(null);
   await roundTrips();
-  goDown();
+  await goDown();
   await comeBack();
   assert.equal(refused.state, "too_large");
   assert.equal(
@@ -93,7 +93,7 @@ test("follows statuses, also those that changed during an outage", async (t) => 
   gateway.socket.push({ op: "status", room: "lobby", user: "di", status: "busy", info: { name: "Di" } });
   await roundTrips();
   assert.deepEqual(room.users.get("di"), { name: "Di" });
-  goDown();
+  await goDown();
   gateway.statuses.set("bo", "back");
   await comeBack();
   assert.deepEqual(events, ["di=busy", "bo=back", "di=null"]);
@@ -114,7 +114,7 @@ for (const [limits, sizes] of [
     assert.deepEqual(gateway.joinSizes.splice(0), sizes);
     const times = sent(gateway, "join", "at");
     if (limits.rate) assert.ok(times.at(-1) - times[0] >= ((120 - 50) / 50) * 1000);
-    goDown();
+    await goDown();
     for (const i of range(1200)) gateway.publish(`room${i}`, i);
     await comeBack();
     await pass(5000);
@@ -209,7 +209,7 @@ test("confirms replayed messages, and repeats a confirmation that the link lost"
   await roundTrips();
   gateway.publish("inbox", 1, { confirm: true });
   await pass(LATENCY + 1);
-  goDown();
+  await goDown();
   gateway.publish("inbox", 2, { confirm: true });
   assert.deepEqual(sent(gateway, "confirm", "target"), []);
   gateway.refuse = ({ op }) => op === "join" && { code: "unavailable" };
@@ -250,7 +250,7 @@ test("sends a first-release node nothing that it would misread, and the status o
     gateway.requests.map(({ op }) => op),
     ["hello", "join"],
   );
-  goDown();
+  await goDown();
   gateway.firstRelease = false;
   await comeBack();
   assert.deepEqual(sent(gateway, "status", "status"), ["away"]);

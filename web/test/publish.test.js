@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { KEY_WINDOW, LATENCY } from "./fake-gateway.js";
+import { KEY_WINDOW } from "./fake-gateway.js";
+import { LATENCY } from "./fake-network.js";
 import { follow, rig, transcript } from "./rig.js";
 
 /** Refuses the first publishes that arrive. */
@@ -11,7 +12,7 @@ function refusePublishes(gateway, count, refusal) {
 test("queues while offline, however long, and sends in order", async (t) => {
   const { connected, gateway, pass, goDown, comeBack } = rig(t);
   const client = await connected();
-  goDown();
+  await goDown();
   const draft = { n: 1 };
   const first = follow(client.publish("lobby", draft));
   draft.n = 2;
@@ -34,7 +35,7 @@ test("hears its own queued messages, because it joins first", async (t) => {
 test("bounds the queue, which never keeps a room from being rejoined", async (t) => {
   const { connected, gateway, goDown, comeBack } = rig(t);
   const client = await connected({ user: "ada", maxQueue: 2 });
-  goDown();
+  await goDown();
   const outcomes = [1, 2, 3].map((n) => follow(client.publish("lobby", n)));
   const seen = transcript(client.join("lobby"));
   await comeBack();
@@ -56,7 +57,7 @@ test("retries under the same key when the answer is lost", async (t) => {
   const client = await connected();
   const outcome = follow(client.publish("lobby", "once"));
   await pass(LATENCY + 1);
-  goDown();
+  await goDown();
   await pass(KEY_WINDOW / 2);
   await comeBack();
   const [first, second] = gateway.received("publish");
@@ -88,7 +89,7 @@ for (const joined of [true, false]) {
     const delivered = t.mock.method(gateway, "publish");
     const outcome = follow(client.publish("live:game", "move"));
     await pass(LATENCY + 1);
-    goDown();
+    await goDown();
     await comeBack();
     assert.deepEqual([outcome.state, delivered.mock.callCount()], ["unavailable", 1]);
   });
@@ -98,7 +99,7 @@ test("leaves the outcome open when a retry is refused, whatever the code", async
   const { connected, gateway, pass, goDown, comeBack } = rig(t);
   const outcome = follow((await connected()).publish("lobby", "once"));
   await pass(LATENCY + 1);
-  goDown();
+  await goDown();
   refusePublishes(gateway, 1, { code: "forbidden" });
   await comeBack();
   assert.deepEqual([outcome.state, gateway.stored("lobby")], ["unavailable", ["once"]]);
@@ -107,7 +108,7 @@ test("leaves the outcome open when a retry is refused, whatever the code", async
 test("drops a volatile message in an outage", async (t) => {
   const { connected, gateway, goDown, roundTrips, comeBack } = rig(t);
   const client = await connected();
-  goDown();
+  await goDown();
   const outcome = follow(client.publish("lobby", "typing", { volatile: true }));
   await roundTrips();
   await comeBack();
@@ -183,7 +184,7 @@ test("rejects with the protocol's code, and keeps the connection", async (t) => 
 test("rejects what is waiting when it is closed", async (t) => {
   const { connected, goDown, roundTrips } = rig(t);
   const client = await connected();
-  goDown();
+  await goDown();
   const room = client.join("lobby");
   const outcomes = [room.ready, room.publish(1), room.history(), room.presence()].map(follow);
   client.close();

@@ -2,7 +2,17 @@
 
 import FakeTimers from "@sinonjs/fake-timers";
 import { connect } from "../client.js";
-import { FakeGateway, LATENCY } from "./fake-gateway.js";
+import { FakeGateway } from "./fake-gateway.js";
+import { LATENCY } from "./fake-network.js";
+
+/** The one transport that the rig's proxy lets through, and that its clients use, unless a test says otherwise. */
+export const settings = { transport: "websocket" };
+
+/** A message arrives once all promise callbacks have run, as on a real channel, but before the fake clock moves on. */
+class PromptChannel {
+  port1 = { close() {} };
+  port2 = { postMessage: () => process.nextTick(() => this.port1.onmessage()) };
+}
 
 /** Returns a seeded stand-in for Math.random. */
 export function chance(seed) {
@@ -16,19 +26,23 @@ export const token = (serial = 0) => `header.claims${serial}.signature`;
 export function rig(t, seed = 1) {
   const clock = FakeTimers.install({ now: 1e12, toFake: ["setTimeout", "clearTimeout", "Date"] });
   const gateway = new FakeGateway();
+  gateway.proxy = (kind) => kind !== "post" && kind !== settings.transport && 404;
   const listeners = new Set();
   const clients = [];
   t.mock.method(Math, "random", chance(seed));
   Object.assign(globalThis, {
     WebSocket: gateway.WebSocket,
+    fetch: gateway.fetch,
+    MessageChannel: PromptChannel,
     document: { hidden: false },
     addEventListener: (type, listener) => listeners.add({ type, listener }),
     removeEventListener(type, listener) {
       for (const entry of listeners) if (entry.type === type && entry.listener === listener) listeners.delete(entry);
     },
   });
-  t.after(() => {
+  t.after(async () => {
     for (const client of clients) client.close();
+    await world.roundTrips();
     clock.uninstall();
   });
 
@@ -43,7 +57,7 @@ export function rig(t, seed = 1) {
       for (const entry of [...listeners]) if (entry.type === type) entry.listener({ type });
     },
     connect(options = { user: "ada" }) {
-      clients.push(connect("wss://gateway.test/ws", options));
+      clients.push(connect("wss://gateway.test/ws", { transports: [settings.transport], ...options }));
       return clients.at(-1);
     },
     async connected(options) {
@@ -51,9 +65,10 @@ export function rig(t, seed = 1) {
       await world.roundTrips();
       return client;
     },
-    goDown() {
+    async goDown() {
       gateway.up = false;
       gateway.socket.cut();
+      await clock.tickAsync(0);
     },
     async comeBack() {
       gateway.up = true;

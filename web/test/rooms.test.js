@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { LATENCY } from "./fake-gateway.js";
+import { LATENCY } from "./fake-network.js";
 import { chance, follow, record, rig, transcript } from "./rig.js";
 
 function publishAll(gateway, ...items) {
@@ -13,7 +13,7 @@ test("resumes from the join's cursor when no message has come yet", async (t) =>
   const room = (await connected()).join("lobby");
   const seen = transcript(room);
   await roundTrips();
-  goDown();
+  await goDown();
   publishAll(gateway, 1, 2);
   await comeBack();
   assert.deepEqual([seen, room.cursor], [[1, 2], "c3"]);
@@ -24,7 +24,7 @@ test("replays `last` only once", async (t) => {
   publishAll(gateway, 1, 2, 3);
   const seen = transcript((await connected()).join("lobby", { last: 2 }));
   await roundTrips();
-  goDown();
+  await goDown();
   await comeBack();
   assert.deepEqual(seen, [2, 3]);
 });
@@ -37,7 +37,7 @@ test("follows marks, and passes on the gateway's gaps", async (t) => {
   gateway.socket.push({ op: "mark", room: "lobby", cursor: "c9" });
   gateway.socket.push({ op: "invented-later", room: "lobby" });
   await roundTrips();
-  goDown();
+  await goDown();
   await comeBack();
   assert.deepEqual([seen, gateway.received("join")[1].since], [["gap"], "c9"]);
 });
@@ -47,7 +47,7 @@ for (const name of ["lobby", "live:game"]) {
     const { connected, gateway, roundTrips, goDown, comeBack } = rig(t);
     const seen = transcript((await connected()).join(name));
     await roundTrips();
-    goDown();
+    await goDown();
     gateway.publish(name, "lost");
     gateway.expire("lobby");
     await comeBack();
@@ -95,7 +95,7 @@ test("reports only what changed in presence across a reconnect", async (t) => {
   const room = (await connected()).join("lobby", { presence: true });
   const [online, offline] = ["online", "offline"].map((name) => record(room, name, ({ user }) => user));
   await roundTrips();
-  goDown();
+  await goDown();
   gateway.others = new Set(["bo", "di", "ed"]);
   await comeBack();
   assert.deepEqual([online, offline], [["bo", "cy", "di", "ed"], ["cy"]]);
@@ -214,7 +214,7 @@ test("does not rejoin a room that it was put out of, or lost the right to", asyn
   await roundTrips();
   gateway.refuse = ({ op }) => op === "join" && { code: "forbidden" };
   for (let i = 0; i < 2; i++) {
-    goDown();
+    await goDown();
     await comeBack();
   }
   assert.deepEqual(left, [["banned"], ["forbidden"]]);
