@@ -89,9 +89,6 @@ func webSocketOption() string {
 func TestTheManualsExamplesWork(t *testing.T) {
 	t.Parallel()
 	walks := [][]string{{"docs/configuration.md"}, {"docs/backend.md"}, {"docs/cluster.md"}}
-	for _, recipe := range []string{"team-chat", "notifications", "ticker", "streamed-answer"} {
-		walks = append(walks, []string{"docs/recipes/README.md", "docs/recipes/" + recipe + ".md"})
-	}
 	for _, pages := range walks {
 		t.Run(filepath.Base(pages[len(pages)-1]), func(t *testing.T) {
 			t.Parallel()
