@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/bushooks"
 	"github.com/roomcast/roomcast/internal/store"
 )
 
@@ -40,11 +41,26 @@ type asked struct {
 
 // Ask never calls back before it returns.
 func (b *Bus) Ask(question Question) {
+	b.ask(question, b.subjects.EveryNode(), func(NodeID) bool { return true })
+}
+
+func init() {
+	bushooks.AskOne = func(bus any, node uint64, question any) {
+		b := bus.(*Bus)
+		b.ask(question.(Question), b.subjects.Node(node), func(id NodeID) bool { return id == NodeID(node) })
+	}
+}
+
+// ask sends a question to a subject, and waits for the nodes that hear it.
+func (b *Bus) ask(question Question, subject string, hears func(NodeID) bool) {
 	t := &b.peers
 	q := &asked{Question: question, silent: map[NodeID]string{}, awaited: map[NodeID][]byte{}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, p := range t.nodes {
+		if !hears(id) {
+			continue
+		}
 		q.silent[id] = p.name
 		if time.Since(p.heardAt) < doubtAfter && b.connected.Load() {
 			q.awaited[id] = nil
@@ -55,7 +71,7 @@ func (b *Bus) Ask(question Question) {
 	t.questions[q.number] = q
 	if len(q.silent) > 0 {
 		// Even a node in doubt should act on it, if it can.
-		b.publishLater(b.subjects.EveryNode(), store.Record{Kind: store.KindQuestion, Numbers: [3]uint64{uint64(b.id), q.number}, Text: q.Topic, Body: q.Body}.Encode())
+		b.publishLater(subject, store.Record{Kind: store.KindQuestion, Numbers: [3]uint64{uint64(b.id), q.number}, Text: q.Topic, Body: q.Body}.Encode())
 	}
 	giveUp := func() { b.tasks.Put(func() { b.finishQuestion(q) }) }
 	if len(q.awaited) == 0 {

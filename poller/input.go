@@ -142,7 +142,7 @@ func (c *Conn) proceed() {
 		c.offerHeld(c.held)
 		c.recount()
 	}
-	if c.peerDone {
+	if c.reportResume(); c.peerDone {
 		c.Post(c.closeIfAnswered)
 	} else if c.wantsInput() {
 		c.loop.driver.resume(c)

@@ -79,6 +79,7 @@ type settings struct {
 	pongTimeout time.Duration
 	beatFrame   []byte
 	routes      []route
+	takers      []wshooks.Route
 	withBinary  *settings // the same without TextOnly
 }
 
@@ -91,6 +92,10 @@ func init() {
 	wshooks.Accept = func(options any, admit wshooks.Admit, others ...wshooks.Route) func(*poller.Conn) poller.Handler {
 		s := newSettings(options.(Options), admit)
 		for _, other := range others {
+			if other.Take != nil {
+				s.takers = append(s.takers, other)
+				continue
+			}
 			opts := other.Options.(Options)
 			opts.TLS, opts.Compression, opts.Fallback = s.TLS, s.Compression, s.Fallback
 			s.routes = append(s.routes, route{other.Serves, newSettings(opts, admit)})

@@ -176,6 +176,15 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 		c.headSeen = uint16(min(len(p), maxHead))
 		return 0
 	}
+	if take := c.settings.takerOf(r); take != nil {
+		if o := readOffer(r, c.settings); o.malformed != "" {
+			c.refuse(http.StatusBadRequest, o.malformed)
+		} else {
+			c.state = closed
+			take(c.transport, r)
+		}
+		return len(p)
+	}
 	s := c.settings.settingsFor(r)
 	c.settings = s
 	o := readOffer(r, s)

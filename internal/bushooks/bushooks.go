@@ -14,3 +14,6 @@ var AnnounceRules func(bus any, done func())
 
 // Broadcast is Bus.Broadcast for any record. It retains payload. Package bus sets it.
 var Broadcast func(bus any, subject string, payload []byte, done func(error)) error
+
+// AskOne is Bus.Ask for the one node that has an id. question must be a bus.Question. Package bus sets it.
+var AskOne func(bus any, node uint64, question any)

@@ -17,6 +17,7 @@ const modulePrefix = "github.com/roomcast/roomcast/"
 var layers = [][]string{
 	{"cmd/gateway", "cmd/echo", "k6", "internal/e2e"},
 	{"internal/node"},
+	{"internal/dialect/sse"},
 	{"admin", "web", "internal/config", "internal/dialect/native", "internal/dialect/pusher", "internal/pusherapi"},
 	{"rooms", "internal/session", "internal/hooks", "internal/ingest"},
 	{"internal/control"},
@@ -29,7 +30,7 @@ var layers = [][]string{
 	{"wsconn"},
 	{"internal/wshooks", "internal/bushooks"},
 	{"poller", "internal/certs"},
-	{"internal/flow", "internal/handoff", "internal/jsontext", "internal/logging", "internal/names"},
+	{"internal/flow", "internal/handoff", "internal/pollerhooks", "internal/jsontext", "internal/logging", "internal/names"},
 }
 
 var natsUsers = []string{"bus", "internal/store", "internal/embedded"}

@@ -5,6 +5,7 @@ const (
 	Native = "native"
 	// Pusher's clients get only the events of channels that they have subscribed to.
 	Pusher = "pusher"
+	SSE    = "sse"
 )
 
 // Speaker is a [Member] that names its dialect. Any other counts as [Native].

@@ -16,6 +16,7 @@ import (
 	"github.com/roomcast/roomcast/internal/access"
 	"github.com/roomcast/roomcast/internal/config"
 	"github.com/roomcast/roomcast/internal/control"
+	"github.com/roomcast/roomcast/internal/dialect/sse"
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/hub"
@@ -54,6 +55,7 @@ type node struct {
 	publishHook *hooks.PublishHook
 	webhooks    *hooks.Webhooks // nil without a URL for them
 	sessions    *session.Server
+	relay       *sse.Relay
 
 	stopIngest func()
 
@@ -175,6 +177,7 @@ func (n *node) startHub() error {
 	n.hub = hub.New(opts)
 	n.measureConfirmations()
 	n.control = control.New(n.hub, operator)
+	n.relay = sse.NewRelay(n.bus, n.hub.Cluster)
 	n.hub.Start()
 	n.onStop(n.hub.Close)
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/roomcast/roomcast/internal/auth"
 	"github.com/roomcast/roomcast/internal/certs"
 	"github.com/roomcast/roomcast/internal/dialect/native"
+	"github.com/roomcast/roomcast/internal/dialect/sse"
 	"github.com/roomcast/roomcast/internal/handoff"
 	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/internal/store"
@@ -68,19 +69,11 @@ func needUpgrade(w http.ResponseWriter, _ *http.Request) {
 	http.Error(w, "this address takes WebSocket connections; a proxy must pass the Upgrade header on", http.StatusUpgradeRequired)
 }
 
-// listenForClients serves every dialect on one port. An upgrade stays on its loop, where its
-// path picks the native endpoint or one of the routes. Any other request goes to net/http.
+// listenForClients serves every dialect on one port. An upgrade or a stream stays on its loop, where
+// its path picks the native endpoint or one of the routes. Any other request goes to net/http.
 func (n *node) listenForClients() (err error) {
 	tokens := auth.NewVerifier(n.tokenOptions(n.Settings))
 	n.onStop(tokens.Close)
-
-	routes, health := chi.NewRouter(), admin.Health((*rooms.Hub)(n.control), n.bus)
-	routes.Handle("/healthz", health)
-	routes.Handle("/readyz", health)
-	routes.HandleFunc(native.Path, needUpgrade)
-	routes.NotFound(web.Public(web.Options{ChatPage: *n.ChatPage, Dev: n.Dev}).ServeHTTP)
-	pages := handoff.Start(n.withPusherAPI(routes), n.log)
-	n.onStop(pages.Close)
 
 	sessions := session.Options{
 		Terms: session.Terms{Node: n.bus.Name(), MaxMessage: int(n.MaxMessage), Heartbeat: n.Heartbeat.Duration, KeyWindow: store.Of(n.bus).KeyWindow()},
@@ -90,12 +83,23 @@ func (n *node) listenForClients() (err error) {
 		Metrics: n.metrics, Logger: n.log,
 	}
 	n.sessions = session.NewServer(sessions)
+	streams := &sse.Endpoint{Sessions: n.sessions, Relay: n.relay, MaxQueue: int(n.ClientQueue)}
+
+	routes, health := chi.NewRouter(), admin.Health((*rooms.Hub)(n.control), n.bus)
+	routes.Handle("/healthz", health)
+	routes.Handle("/readyz", health)
+	routes.HandleFunc(native.Path, needUpgrade)
+	routes.Handle(sse.Path, streams)
+	routes.NotFound(web.Public(web.Options{ChatPage: *n.ChatPage, Dev: n.Dev}).ServeHTTP)
+	pages := handoff.Start(n.withPusherAPI(routes), n.log)
+	n.onStop(pages.Close)
+
 	endpoint := native.Endpoint(n.sessions, int(n.ClientQueue))
 	endpoint.Compression, endpoint.Fallback = n.Compression, pages.Take
 	if endpoint.TLS, err = n.certificate(n.TLSCert, n.TLSKey); err != nil {
 		return err
 	}
-	if n.publicAddress, err = n.server.Listen(n.Listen, wshooks.Accept(endpoint, n.hub.Admitting, n.pusherRoutes()...)); err != nil {
+	if n.publicAddress, err = n.server.Listen(n.Listen, wshooks.Accept(endpoint, n.hub.Admitting, append(n.pusherRoutes(), streams.Route())...)); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	n.onStop(n.stopLoops) // ahead of all that connections use

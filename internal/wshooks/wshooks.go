@@ -14,6 +14,15 @@ type Admit func() error
 type Route struct {
 	Serves  func(path string) bool
 	Options any
+	// Take, in place of Options, is for a protocol that is not WebSocket. It is given each GET
+	// on its loop, and must close the connection or give it another handler.
+	Take func(*poller.Conn, Request)
+}
+
+// Request is a wsconn.Request.
+type Request interface {
+	Target() string
+	Header(name string) string
 }
 
 // Accept is wsconn.Accept with an [Admit] and routes. Package wsconn sets it. options must

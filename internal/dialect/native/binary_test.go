@@ -27,7 +27,7 @@ func FuzzBinaryFrame(f *testing.F) {
 			t.Fatalf("a frame that waited is %+v, not %+v", kept, r)
 		}
 		if r.err != nil {
-			if refusal := encodeError(r.id, event.AsError(r.err)); !utf8.Valid(refusal) || !json.Valid(refusal) {
+			if refusal := EncodeError(r.id, event.AsError(r.err)); !utf8.Valid(refusal) || !json.Valid(refusal) {
 				t.Fatalf("the refusal is %q", refusal)
 			}
 			return

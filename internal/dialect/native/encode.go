@@ -30,7 +30,8 @@ func newReply(op string, id session.RequestID, extra int) jsontext.Object {
 	return o.Number("id", int64(id))
 }
 
-func encodeError(id session.RequestID, e *event.Error) []byte {
+// EncodeError returns the reply that refuses a request.
+func EncodeError(id session.RequestID, e *event.Error) []byte {
 	o := newReply("error", id, len(e.Message)).Text("code", string(e.Code)).Text("message", e.Message)
 	if e.RetryAfter > 0 {
 		o = o.Number("retry_after_ms", (e.RetryAfter + time.Millisecond - 1).Milliseconds())

@@ -1,9 +1,12 @@
 // Package native is version 1 of Roomcast's own client protocol: JSON requests,
 // replies and pushes over a WebSocket. It turns bytes into a session's calls, and
-// replies and events into bytes. It runs on its connection's loop.
+// replies and events into bytes. It runs on its connection's loop. What it exports
+// beside the endpoint lets package sse carry the same requests and replies.
 package native
 
 import (
+	"cmp"
+
 	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/wsconn"
 )
@@ -44,6 +47,11 @@ var closeCodes = map[session.Reason]wsconn.Code{
 	session.Unauthorized:  4401,
 	session.Banned:        4403,
 	session.Kicked:        4410,
+}
+
+// CloseCode returns what a client is told of why its connection ends.
+func CloseCode(reason session.Reason) wsconn.Code {
+	return cmp.Or(closeCodes[reason], wsconn.Normal)
 }
 
 func reasonOf(code wsconn.Code) session.Reason {

@@ -52,7 +52,7 @@ func FuzzRequest(f *testing.F) {
 		if err := json.Unmarshal(event.AppendJSON(nil, sent), &push); err != nil || push.Room != sent.Room || push.User != sent.User || !bytes.Equal(push.Data, sent.Data) {
 			t.Fatalf("the push %s does not match its event: %v", event.AppendJSON(nil, sent), err)
 		}
-		if r.err != nil && !utf8.Valid(encodeError(r.id, event.AsError(r.err))) {
+		if r.err != nil && !utf8.Valid(EncodeError(r.id, event.AsError(r.err))) {
 			t.Fatalf("the refusal %q is not UTF-8", r.err)
 		}
 	})
