@@ -59,7 +59,7 @@ export interface JoinOptions {
   presence?: boolean;
   /** Keep `state`, and emit `state` and `synced`. */
   state?: boolean;
-  /** Count the messages after this cursor, as the `unread` of `ready`. */
+  /** Count the messages after this cursor, or with "" all in history, as the `unread` of `ready`. */
   unread?: string;
 }
 

@@ -18,7 +18,7 @@ export function useMessages<Data = any>(
   options?: MessagesOptions,
 ): MessagesView<Data>;
 
-/** Who is in a room. */
+/** Who is in a room. During an outage, it is who was there before. */
 export function usePresence(client: Maybe<Client>, room: Maybe<string>): PresenceView;
 
 /** A room's slots. */
@@ -34,7 +34,7 @@ export interface MessagesOptions {
 export interface RoomView<Data = any, Value = any> {
   /** For publishing, editing and deleting. The hook leaves it. */
   readonly room?: Room<Data, Value>;
-  /** The join was refused, or the gateway took the connection out of the room. */
+  /** The join was refused, the gateway took the connection out of the room, or the client has closed. */
   readonly error?: RoomcastError;
 }
 

@@ -3,8 +3,9 @@
 
 import { useEffect, useMemo, useRef, useSyncExternalStore } from "react";
 import { connect } from "./client.js";
+import { failure } from "./client/errors.js";
 
-/** @import { Client, JoinOptions, Message, Room } from "./client.js" */
+/** @import { Client, JoinOptions, Message } from "./client.js" */
 /** @import * as API from "./react.js" */
 /** @typedef {(read: () => object) => void} Update Changes the fields that `read` returns, which runs only if React asks. */
 
@@ -52,13 +53,12 @@ export function useMessages(client, name, { last = 50, keep = Math.max(last, 100
 export function usePresence(client, name) {
   const start = (/** @type {Update} */ update) => {
     if (!client || !name) return;
-    const room = join(client, name, { presence: true }, update);
+    const { room, leave } = join(client, name, { presence: true }, update, () => update(read));
     const read = () => ({
       users: [...room.users].map(([user, info]) => ({ user, info, status: room.statuses.get(user) })),
     });
-    for (const event of /** @type {const} */ (["online", "offline", "status", "left"]))
-      room.on(event, () => update(read));
-    return room.leave;
+    for (const event of /** @type {const} */ (["online", "offline", "status"])) room.on(event, () => update(read));
+    return leave;
   };
   return useStore(NO_USERS, start, [client, name]);
 }
@@ -67,16 +67,15 @@ export function usePresence(client, name) {
 export function useRoomState(client, name) {
   const start = (/** @type {Update} */ update) => {
     if (!client || !name) return;
-    const room = join(client, name, { state: true }, update);
-    const read = () => ({ state: new Map(room.state) });
     const outOfDate = () => update(() => ({ synced: false }));
+    const { room, leave } = join(client, name, { state: true }, update, outOfDate);
+    const read = () => ({ state: new Map(room.state) });
     room.on("state", () => update(read));
     room.on("synced", () => update(() => ({ synced: true })));
-    room.on("left", outOfDate);
     const off = client.on("state", (state) => state === "connected" || outOfDate());
     return () => {
       off();
-      room.leave();
+      leave();
     };
   };
   return useStore(NO_SLOTS, start, [client, name]);
@@ -87,19 +86,18 @@ function watchMessages(client, name, last, keep, update) {
   /** @type {Map<string | object, Message>} By cursor, oldest first. */
   const messages = new Map();
   const read = () => ({ messages: [...messages.values()] });
-  /** @type {Room | undefined} */
-  let current;
+  let leaveCurrent = () => {};
 
   function load() {
-    const previous = current;
-    const room = (current = join(client, name, { last }, update));
-    previous?.leave(); // only now, so that the connection stays in the room
+    const { room, leave } = join(client, name, { last }, update, () => update(() => ({ loading: false })));
+    leaveCurrent(); // only now, so that the connection stays in the room
+    leaveCurrent = leave;
     const onReady = (/** @type {{ truncated?: boolean }} */ { truncated = false }) => {
       messages.clear();
       update(read);
       update(() => ({ loading: false, truncated }));
     };
-    room.ready.then(onReady, () => room === current && update(() => ({ loading: false })));
+    room.ready.then(onReady, () => {});
     room.on("message", (message) => {
       if (room.cursor && !message.cursor) return; // volatile
       messages.set(message.cursor ?? message, message);
@@ -122,22 +120,37 @@ function watchMessages(client, name, last, keep, update) {
   }
 
   load();
-  return () => {
-    current?.leave();
-    current = undefined;
-  };
+  return () => leaveCurrent();
 }
 
-/** Joins, and keeps the fields `room` and `error`. @type {(client: Client, name: string, options: JoinOptions, update: Update) => Room} */
-function join(client, name, options, update) {
+/**
+ * Joins, and keeps the fields `room` and `error`.
+ * @param {Client} client @param {string} name @param {JoinOptions} options @param {Update} update
+ * @param {() => void} onEnd Runs if the handle ends before `leave`.
+ */
+function join(client, name, options, update, onEnd) {
   const room = client.join(name, options);
+  let left = false;
+  const setError = (/** @type {Error} */ error) => update(() => ({ error }));
+  const end = (/** @type {Error} */ error) => {
+    if (left) return;
+    setError(error);
+    onEnd();
+  };
   update(() => ({ room }));
-  room.on("error", (error) => update(() => ({ error })));
-  room.on("left", ({ reason }) => {
-    const error = Object.assign(new Error(`out of the room: ${reason}`), { code: "forbidden" });
-    update(() => ({ error }));
-  });
-  return room;
+  room.ready.catch(end);
+  room.on("error", setError);
+  room.on("left", ({ reason }) => end(failure("forbidden", `out of the room: ${reason}`)));
+  const listeners = [
+    client.on("state", (state) => state === "closed" && end(failure("unavailable", "the client is closed"))),
+    client.on("error", (error) => client.state === "closed" && end(error)), // follows the state, if there is a cause
+  ];
+  function leave() {
+    left = true;
+    for (const off of listeners) off();
+    room.leave();
+  }
+  return { room, leave };
 }
 
 /**

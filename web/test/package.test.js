@@ -72,6 +72,9 @@ test("the package installs, type-checks and runs in Node, without React", (t) =>
        },
      });
      client.on("state", (state: State) => console.log(state));
+     client.transport satisfies "websocket" | "sse";
+     // @ts-expect-error: there is no such transport
+     const never = () => connect("/ws", { transports: ["polling"] });
      const room = client.join<{ text: string }>("lobby", { last: 5 });
      room.on("message", ({ data }) => data.text.trim());
      // @ts-expect-error: there is no such event
@@ -85,6 +88,23 @@ test("the package installs, type-checks and runs in Node, without React", (t) =>
   );
   tsc("--module", "nodenext", "app.ts");
   assert.equal(run(process.execPath, "app.js"), "connecting\nwss://gateway.test/ws\nclosed\n");
+});
+
+test("the hooks type-check and render in Node", (t) => {
+  const { project, run, tsc } = freshProject(t, "react", "react-dom", "@types");
+  writeFileSync(
+    join(project, "server.tsx"),
+    `import { renderToString } from "react-dom/server";
+     import { useClient, useConnectionState, usePresence, useRoomState } from "roomcast-client/react";
+     function Board() {
+       const client = useClient("https://gateway.test/ws", { transports: ["sse"] });
+       const price = useRoomState<number>(client, "prices").state.get("tea")?.toFixed() ?? "no price";
+       return [useConnectionState(client), usePresence(client, "prices").users.length, price].join();
+     }
+     console.log(renderToString(<Board />));`,
+  );
+  tsc("--module", "nodenext", "--jsx", "react-jsx", "--types", "react", "server.tsx");
+  assert.equal(run(process.execPath, "server.js"), "connecting,0,no price\n");
 });
 
 test("the hooks type-check, build and run in a Vite project", async (t) => {

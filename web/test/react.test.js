@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { JSDOM } from "jsdom";
-import { rig } from "./rig.js";
+import { rig, transcript } from "./rig.js";
 
 const { window } = new JSDOM();
 Object.assign(globalThis, { window, document: window.document, IS_REACT_ACT_ENVIRONMENT: true });
@@ -11,8 +11,8 @@ const { createRoot, hydrateRoot } = await import("react-dom/client");
 const { renderToString } = await import("react-dom/server");
 const { useClient, useConnectionState, useMessages, usePresence, useRoomState } = await import("../react.js");
 
-function Chat({ name = "lobby", user = "ada", keep }) {
-  const client = useClient("wss://gateway.test/ws", { user });
+function Chat({ name = "lobby", user = "ada", keep, shared }) {
+  const client = useClient(shared ? null : "wss://gateway.test/ws", { user }) ?? shared;
   const { messages, loading, missed, error } = useMessages(client, name, { last: 3, keep });
   const { state, synced } = useRoomState(client, name);
   return JSON.stringify({
@@ -119,6 +119,36 @@ test("follows its arguments, and reports gaps and refusals", async (t) => {
     ["bo"],
   );
   await unmount();
+});
+
+for (const when of ["before", "after"]) {
+  test(`says why when the client is closed ${when} the join`, async (t) => {
+    const { gateway, render, step, shows, unmount } = page(t);
+    gateway.others.add("bo");
+    if (when === "before") gateway.refuse = () => ({ code: "unauthorized", close: 4401 });
+    await render();
+    if (when === "after") {
+      shows({ users: ["bo"], synced: true, error: undefined });
+      await step(() => gateway.socket.end(4401));
+    }
+    shows({ connection: "closed", error: "unauthorized", users: [], loading: false, synced: false });
+    await unmount();
+  });
+}
+
+test("under StrictMode, shares a client from `connect` with the rest of the page, and leaves it open", async (t) => {
+  const { gateway, connected, render, step, shows, unmount } = page(t);
+  gateway.publish("lobby", "a");
+  gateway.setSlot("lobby", "tea", 1);
+  const shared = await connected();
+  const seen = transcript(shared.join("lobby"));
+  await step(() => {});
+  await render({ shared });
+  await step(() => gateway.publish("lobby", "b"));
+  shows({ connection: "connected", messages: ["a", "b"], state: { tea: 1 }, synced: true, error: undefined });
+  await unmount();
+  await step(() => gateway.publish("lobby", "c"));
+  assert.deepEqual([seen, gateway.sockets.length], [["b", "c"], 1]);
 });
 
 test("renders on a server without connecting, and hydrates", async (t) => {
