@@ -98,6 +98,7 @@ func TestPublishAndHistoryAcrossNodes(t *testing.T) {
 		t.Errorf("a cursor from before the purge gave %v", joined)
 	}
 	a.Publish("r", "6")
+	member.Expect("purged")
 	member.ExpectData("6")
 }
 

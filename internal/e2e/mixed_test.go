@@ -111,7 +111,9 @@ func (p mixedPair) checkListings(t *testing.T) {
 	contains(t, p.ask(t, http.MethodGet, "/rooms?prefix="+room, ""), `[{"room":"`+room+`","connections":3,"users":2}]`)
 	contains(t, p.ask(t, http.MethodGet, "/rooms/"+room+"/members", ""), `"count":2`)
 	listed := p.ask(t, http.MethodGet, "/connections?user="+user+"&room="+room+"&node="+p.to.Name, "")
-	contains(t, listed, fmt.Sprintf(`[{"id":%q,"user":%q,"node":%q,"rooms":[%q],"address":"127.`, far.Hello.Conn, user, p.to.Name, room))
+	// Between the two parts, only this release names the dialect.
+	contains(t, listed, fmt.Sprintf(`[{"id":%q,"user":%q,`, far.Hello.Conn, user))
+	contains(t, listed, fmt.Sprintf(`,"node":%q,"rooms":[%q],"address":"127.`, p.to.Name, room))
 	equal(t, "connections listed", strings.Count(listed, `"id"`), 1)
 	lacks(t, listed, `"0001-`)
 
