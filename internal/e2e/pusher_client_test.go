@@ -60,7 +60,9 @@ type pusherClient struct {
 	socket string
 	secret string
 	frames chan pusherFrame
-	end    error // set before frames is closed
+	// gaps are kept apart, since a cluster may report one at any time, as when a node answers late.
+	gaps chan pusherFrame
+	end  error // set before frames is closed
 }
 
 // dialPusher takes a path and query, and does not wait for the greeting.
@@ -70,15 +72,18 @@ func dialPusher(t *testing.T, n *Node, target string) *pusherClient {
 	conn, _, err := websocket.Dial(t.Context(), n.URL()+target, options) //nolint:bodyclose // the library does
 	testkit.Check(t, err)
 	conn.SetReadLimit(-1)
-	c := &pusherClient{t: t, conn: conn, secret: pusherSecret, frames: make(chan pusherFrame, 1024)}
+	c := &pusherClient{t: t, conn: conn, secret: pusherSecret, frames: make(chan pusherFrame, 1024), gaps: make(chan pusherFrame, 1024)}
 	go func() {
 		defer close(c.frames)
 		for c.end == nil {
 			var text []byte
 			if _, text, c.end = conn.Read(context.Background()); c.end == nil {
 				f := pusherFrame{text: string(text)}
-				c.end = json.Unmarshal(text, &f)
-				c.frames <- f
+				if c.end = json.Unmarshal(text, &f); f.Event == "pusher:gap" {
+					c.gaps <- f
+				} else {
+					c.frames <- f
+				}
 			}
 		}
 	}()
@@ -157,6 +162,11 @@ func (c *pusherClient) expectRefusal(channel, code, mention string) {
 	c.t.Helper()
 	c.expectError(code, mention)
 	contains(c.t, c.expect("pusher:subscription_error", channel), mention)
+}
+
+func (c *pusherClient) expectGap(channel string) {
+	c.t.Helper()
+	equal(c.t, "the gap", testkit.Receive(c.t, "a gap", c.gaps).text, `{"event":"pusher:gap","channel":"`+channel+`","data":"{}"}`)
 }
 
 // expectNothing makes a round trip, which comes after all that has reached the node.

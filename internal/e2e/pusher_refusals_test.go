@@ -173,9 +173,11 @@ func limitPusherRates(t *testing.T, n *Node) {
 }
 
 func limitPusherMembers(t *testing.T, n *Node) {
+	goroutines := n.Metric("go_goroutines")
 	for i := range 100 {
 		connectPusher(t, n).subscribe("presence-full", pusherMember(fmt.Sprint(i)))
 	}
+	testkit.Eventually(t, "connections to have no goroutines", func() bool { return n.Metric("go_goroutines") < goroutines+20 })
 	c := connectPusher(t, n)
 	c.ask("presence-full", pusherMember("100"))
 	c.expectRefusal("presence-full", "4100", "100 members")

@@ -229,6 +229,7 @@ func TestPusherOnAnEmbeddedCluster(t *testing.T) {
 	ada.expect("pusher_internal:member_added", "presence-r")
 	nodes[1].Kill()
 	ada.expectData("pusher_internal:member_removed", "presence-r", pusherMember("bob"))
+	ada.expectGap("presence-r") // the node may have taken events with it
 }
 
 // churnPusherMembers has clients come and go at once. None may be told of an arrival that its
@@ -275,6 +276,7 @@ func TestPusherOverTLSOnEveryModel(t *testing.T) {
 	eachModel(t, func(t *testing.T, model string) {
 		certificate := testkit.NewCertificate(t)
 		n := startSecure(t, certificate, pusherFlags(model, "--compression", "--history-size=0")...)
+		avoidPusherMistakes(t, n, n)
 		const channel = "presence-cache-r"
 		long := strings.Repeat("é", 5120)
 		pusherTrigger(t, n, channel, "e", long)

@@ -56,17 +56,26 @@ func (i info) of(channel pusherwire.Channel, counts control.Occupancy) (a attrib
 	return a
 }
 
-// count has no entry for a channel that is empty.
-func (a *API) count(ctx context.Context, channels ...pusherwire.Channel) map[pusherwire.Channel]control.Occupancy {
+// checkAnswered refuses a result that lacks some nodes' part, since Pusher's answers have no field to say so.
+func checkAnswered(missing []string) error {
+	if len(missing) > 0 {
+		return event.Unavailable.Errorf("a node did not answer: %s", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// count has no entry for a channel that is empty. It leaves out the nodes that it names as missing.
+func (a *API) count(ctx context.Context, channels ...pusherwire.Channel) (_ map[pusherwire.Channel]control.Occupancy, missing []string) {
 	rooms, counts := make([]string, len(channels)), map[pusherwire.Channel]control.Occupancy{}
 	for i, channel := range channels {
 		rooms[i] = channel.Room()
 	}
-	for _, o := range a.control.NamedRooms(ctx, rooms).Items {
+	page := a.control.NamedRooms(ctx, rooms)
+	for _, o := range page.Items {
 		channel, _ := pusherwire.ChannelOf(o.Room)
 		counts[channel] = o
 	}
-	return counts
+	return counts, page.Missing
 }
 
 var errNotPresence = event.BadRequest.Errorf("only presence channels have users and a user_count")
@@ -85,6 +94,9 @@ func (a *API) listChannels(ctx context.Context, c call) (any, error) {
 	channels := map[pusherwire.Channel]attributes{}
 	for q := (control.RoomQuery{Prefix: prefix.Room(), Limit: maxListed}); ctx.Err() == nil; {
 		page := a.control.Rooms(ctx, q)
+		if err := checkAnswered(page.Missing); err != nil {
+			return nil, err
+		}
 		for _, o := range page.Items {
 			channel, _ := pusherwire.ChannelOf(o.Room)
 			if _, isOwn := channel.User(); !isOwn {
@@ -111,9 +123,12 @@ func (a *API) showChannel(ctx context.Context, c call, channel pusherwire.Channe
 	case wanted.cache && !channel.IsCache():
 		return nil, event.BadRequest.Errorf("only cache channels have a cache")
 	}
-	counts := a.count(ctx, channel)[channel]
-	answer := wanted.of(channel, counts)
-	if answer.Occupied = new(counts.Connections > 0); wanted.cache {
+	counts, missing := a.count(ctx, channel)
+	if err := checkAnswered(missing); err != nil {
+		return nil, err
+	}
+	answer := wanted.of(channel, counts[channel])
+	if answer.Occupied = new(counts[channel].Connections > 0); wanted.cache {
 		answer.Cache, err = a.showCache(ctx, channel)
 	}
 	return answer, err
@@ -137,11 +152,14 @@ func (a *API) listUsers(ctx context.Context, channel pusherwire.Channel) (any, e
 	users := []user{}
 	for q := (presence.Query{Room: channel.Room(), Limit: maxListed}); ; {
 		page, err := a.hub.Present(ctx, q)
+		if err = cmp.Or(err, checkAnswered(page.Missing)); err != nil {
+			return nil, err
+		}
 		for _, p := range page.Items {
 			users = append(users, user{p.User})
 		}
-		if q.After = page.Next; q.After == "" || len(users) >= maxListed || err != nil {
-			return map[string]any{"users": users}, err
+		if q.After = page.Next; q.After == "" || len(users) >= maxListed {
+			return map[string]any{"users": users}, nil
 		}
 	}
 }

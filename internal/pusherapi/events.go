@@ -82,7 +82,8 @@ func (a *API) trigger(ctx context.Context, c call) (any, error) {
 	if err != nil || t.info == (info{}) {
 		return nil, err
 	}
-	channels, counts := map[pusherwire.Channel]attributes{}, a.count(ctx, t.channels...)
+	counts, _ := a.count(ctx, t.channels...) // an error would have the event sent again
+	channels := map[pusherwire.Channel]attributes{}
 	for _, channel := range t.channels {
 		channels[channel] = t.info.of(channel, counts[channel])
 	}
@@ -101,7 +102,8 @@ func (a *API) triggerBatch(ctx context.Context, c call) (any, error) {
 	for _, t := range batch {
 		channels = append(channels, t.channels[0])
 	}
-	results, counts := make([]attributes, len(batch)), a.count(ctx, channels...)
+	counts, _ := a.count(ctx, channels...) // as for a single trigger
+	results := make([]attributes, len(batch))
 	for i, channel := range channels {
 		results[i] = batch[i].info.of(channel, counts[channel])
 	}

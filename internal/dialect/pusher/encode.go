@@ -48,6 +48,10 @@ func encodeEvent(e *event.Event) []byte {
 		return ownEvent("pusher_internal:member_added", channel, member.End())
 	case event.Offline:
 		return ownEvent("pusher_internal:member_removed", channel, jsontext.Begin(nil).Text("user_id", e.User).End())
+	case event.Gap:
+		// This is not Pusher's, but its prefix cannot be forged, and gets past a client's decryption.
+		// A close would tell every application, but one node's crash would then drop all clients.
+		return ownEvent("pusher:gap", channel, emptyObject)
 	case event.Left:
 		return subscriptionErrorEvent(channel, &event.Error{Code: event.Forbidden, Message: "the subscription has ended: " + e.Reason})
 	}
