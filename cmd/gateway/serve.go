@@ -41,7 +41,9 @@ func (c *serveCommand) Run(sources *config.Sources) error {
 	for _, warning := range c.Warnings {
 		log.Warn(warning)
 	}
-	return node.Run(untilSignal(), &c.Settings, reloading, version(), log, metrics)
+	ctx := untilSignal()
+	go releaseMemoryAfterBursts(ctx)
+	return node.Run(ctx, &c.Settings, reloading, version(), log, metrics)
 }
 
 // parseAgain is a config.Parse.
