@@ -206,8 +206,15 @@ func TestSlots(t *testing.T) {
 	ada.OK("publish", Fields{"room": "live", "slot": "hers", "data": 1})
 	setSlot(t, here, "any", "ada", "2")
 	expectSlot(t, member, "hers", "1")
-	there.API(http.MethodDelete, "/users/ada/messages", "", nil)
-	slotView{"hers": "1"}.await(t, member, slotView{"ada": "2"})
+	expectSlot(t, member, "ada", "2")
+	for _, slot := range []string{"hers", "ada", "mouse"} {
+		ada.OK("publish", Fields{"room": "any", "slot": slot, "data": 3, "volatile": true})
+		expectSlot(t, member, slot, "3")
+	}
+	other.OK("publish", Fields{"room": "any", "slot": "pen", "data": 4, "volatile": true})
+	expectSlot(t, member, "pen", "4")
+	here.API(http.MethodDelete, "/users/ada/messages", "", nil)
+	slotView{"hers": "3", "ada": "3", "mouse": "3", "pen": "4"}.await(t, member, slotView{"ada": "2", "pen": "4"})
 	equal(t, "the lists", fmt.Sprint(listSlots(here, "any"), listSlots(here, "live")), "map[ada:2] map[n:2]")
 
 	t.Log("a join of many rooms")

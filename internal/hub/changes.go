@@ -98,13 +98,25 @@ func (h *Hub) EraseUser(ctx context.Context, user string) (messages int, err err
 	if err := cmp.Or(event.AsBadRequest(names.CheckUser(user)), h.CheckReady(), store.Of(h.bus).CheckUpgraded("deletes")); err != nil {
 		return 0, err
 	}
-	if err = h.EraseSlots(ctx, user); err == nil && h.history != nil {
-		messages, err = h.history.EraseUser(ctx, user)
+	if err := h.EraseSlots(ctx, user); err != nil || h.history == nil {
+		return 0, err
 	}
-	if err == nil && h.confirmations != nil {
-		err = h.confirmations.EraseUser(ctx, user)
+	// The copies go first, so that none becomes a webhook after history has redacted the queue,
+	// and again afterwards, since a trim may have made one meanwhile.
+	if err := h.eraseAwaitedCopies(ctx, user); err != nil {
+		return 0, err
 	}
-	return messages, err
+	if messages, err = h.history.EraseUser(ctx, user); err != nil {
+		return 0, err
+	}
+	return messages, h.eraseAwaitedCopies(ctx, user)
+}
+
+func (h *Hub) eraseAwaitedCopies(ctx context.Context, user string) error {
+	if h.confirmations == nil {
+		return nil
+	}
+	return h.confirmations.EraseUser(ctx, user)
 }
 
 // Outdated is [history.History.Outdated].

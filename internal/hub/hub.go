@@ -73,6 +73,8 @@ type Hub struct {
 	pace    cluster.Call[[]string, bool]
 	counts  counters
 
+	eraseVolatile cluster.Call[string, bool] // takes a user
+
 	statuses statusTable
 
 	confirmations *confirm.Tracker // nil if the node takes none
@@ -112,6 +114,7 @@ func New(opts Options) *Hub {
 	h.Presence = presence.New(h.bus, h.Cluster, opts.KeepSets)
 	h.Bans = bans.New(store.Of(h.bus), h.Cluster, h.enforceBan)
 	h.pace = cluster.Register(h.Cluster, "pace", cluster.Wait+pacePatience, h.awaitMembers)
+	h.eraseVolatile = cluster.Register(h.Cluster, "erase-volatile", cluster.Wait, h.eraseVolatileHere)
 	if h.bus.History().Size > 0 {
 		h.history = history.New(store.Of(h.bus), opts.Logger)
 		h.history.RedactJobsWith(opts.Redact)

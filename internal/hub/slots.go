@@ -59,12 +59,19 @@ func (h *Hub) PurgeSlots(ctx context.Context, room string) error {
 	return h.state.Purge(ctx, room)
 }
 
-// EraseSlots clears every stored value that a user has set, in all rooms.
+// EraseSlots clears every value that a user has set, in all rooms. A node that does not answer
+// keeps the volatile ones, as it may miss any other change to those.
 func (h *Hub) EraseSlots(ctx context.Context, user string) error {
 	if err := h.CheckReady(); err != nil {
 		return err
 	}
+	h.eraseVolatile.Ask(ctx, user)
 	return h.state.Erase(ctx, user)
+}
+
+func (h *Hub) eraseVolatileHere(_ context.Context, user string) (bool, error) {
+	h.state.EraseVolatile(user)
+	return true, nil
 }
 
 // StateStats has the figures of the rooms' slots.

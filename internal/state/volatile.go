@@ -48,6 +48,26 @@ func (r *room) releaseVolatile(e *entry) {
 	}
 }
 
+// EraseVolatile takes back the volatile values that this node keeps of a user. Members get
+// the stored value that one lay over, unless that is the user's too, and otherwise null.
+func (s *State) EraseVolatile(user string) {
+	s.mu.Lock()
+	defer s.unlock()
+	now := time.Now().UnixMilli()
+	for _, r := range s.rooms {
+		for e := range r.volatile {
+			switch {
+			case e.latest.User != user || isNull(e.latest):
+			case e.stored == nil:
+				r.remove(e, r.eventOf(store.SlotRecord{Op: store.ClearSlot, Slot: e.slot(), Time: now}))
+			case e.stored.User != user: // or else [State.Erase] clears the slot
+				r.announce(e.stored)
+				r.setLatest(e, e.stored)
+			}
+		}
+	}
+}
+
 // broadcast sends a volatile record to every node, this one included, and copies its data.
 func (s *State) broadcast(record store.SlotRecord, done func(error)) {
 	if s.opts.Broadcast == nil {
