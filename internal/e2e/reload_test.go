@@ -275,6 +275,20 @@ func TestARequestThatWaitsForAHookObeysTheNewRules(t *testing.T) {
 	testkit.Equal(t, "the replies", reader.Reply(join).Code+" "+writer.Reply(publish).Code, "forbidden forbidden")
 }
 
+func TestAnEditThatWaitsForAHookObeysTheNewRules(t *testing.T) {
+	t.Parallel()
+	hook := startManualHook(t)
+	n := startReloadable(t, roomRule("*", "edit = true", "publish-hook = true"), "--hook-secret", hookSecret, "--auth-hook-url", hook.url)
+	ada := n.Connect("ada")
+	_, published := hook.ask(ada, "publish", Fields{"room": "r", "data": 1}, allow)
+	edit := ada.Send("edit", Fields{"room": "r", "target": published.Cursor, "data": 2})
+	asked := hook.next("r")
+	n.change(roomRule("*", "publish-hook = true"))
+	asked.reply(allow)
+	contains(t, ada.Reply(edit).Text, "forbidden", "edit = true")
+	expectCurrent(t, n.Node, "r", "1")
+}
+
 func TestWaitingWebhooksGoToAChangedAddress(t *testing.T) {
 	t.Parallel()
 	failed, delivered := make(chan call, 100), make(chan call, 100)

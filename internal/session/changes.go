@@ -19,8 +19,8 @@ func (c *Call) Change(change history.Change, encode Encode[string]) {
 	if !c.signedIn() {
 		return
 	}
-	if !s.server.Rules().AllowsEdits(change.Room) {
-		c.Fail(event.Forbidden.Errorf("the rule of room %q does not say edit = true", change.Room))
+	if err := s.checkEdits(change.Room); err != nil {
+		c.Fail(err)
 		return
 	}
 	change.Data = bytes.Clone(change.Data)
@@ -34,10 +34,23 @@ func (c *Call) Change(change history.Change, encode Encode[string]) {
 	c.pause()
 }
 
+func (s *Session) checkEdits(room string) error {
+	if !s.server.Rules().AllowsEdits(room) {
+		return event.Forbidden.Errorf("the rule of room %q does not say edit = true", room)
+	}
+	return nil
+}
+
 // submitChange shows the publish hook only an edit that the client may make.
 func (c *Call) submitChange(change history.Change, encode Encode[string]) {
 	s := c.session
 	submit := func(content access.Content) {
+		if err := s.checkEdits(change.Room); err != nil { // a reload came while a hook was asked
+			if !s.closed {
+				c.Fail(err)
+			}
+			return
+		}
 		change.Data, change.Binary = content.Data, content.Binary
 		s.client.Change(change, func(cursor string, err error) { answer(c, encode, cursor, err) })
 	}
