@@ -93,6 +93,34 @@ func TestPusherWebhooksTellOfTheWholeCluster(t *testing.T) {
 	own.expect()
 }
 
+func TestPusherWebhooksHaveOnlyTheTextThatMembersMaySee(t *testing.T) {
+	t.Parallel()
+	const channel, room = "private-r", "pusher:private-r"
+	in, hook := startPusherInbox(t, pusherSecret), startManualHook(t)
+	n := Start(t, pusherFlags("--pusher-webhook-url", in.url, "--auth-hook-url", hook.url, "--hook-secret", hookSecret,
+		rules(t, roomRule("pusher:*", "history = true", "publish-hook = true")))...)
+	c := connectPusher(t, n)
+	c.subscribe(channel)
+	in.expect(`{"name":"channel_occupied","channel":"private-r"}`)
+	const start = `{"name":"client_event","channel":"private-r","event":"client-x",`
+	sender := fmt.Sprintf(`"socket_id":%q`, c.socket)
+
+	t.Log("the publish hook replaces an event")
+	c.whisper(channel, "client-x", "rude")
+	hook.next(room).reply(`{"allow":true,"data":{"event":"client-x","data":"polite"}}`)
+	in.expect(start + `"data":"polite",` + sender + "}")
+
+	t.Log("an event is deleted while its webhook waits")
+	in.down.Store(true)
+	c.whisper(channel, "client-x", "old-text")
+	hook.next(room).reply(allow)
+	testkit.Eventually(t, "an attempt", func() bool { return in.refused.Load() > 0 })
+	n.API(http.MethodDelete, messagePath(room, currentMessages(n, room)[1].Cursor), "", nil)
+	testkit.Eventually(t, "the text to leave the files", func() bool { return filesWith(t, n.DataDir, "old-text") == 0 })
+	in.down.Store(false)
+	in.expect(start + sender + `,"data":null,"redacted":true}`)
+}
+
 func TestPusherSettingsReload(t *testing.T) {
 	t.Parallel()
 	const newSecret = "the-secret-after-the-reload"

@@ -49,6 +49,9 @@ func (w *Webhooks) enqueueMessage(kind string, e *event.Event, fields jsontext.O
 
 // text says which text of which message a job holds, if any.
 func (j job) text() (t event.Text, found bool) {
+	if j.Stored != nil {
+		return *j.Stored, true
+	}
 	if !strings.HasPrefix(j.Type, "message.") {
 		return t, false
 	}
@@ -81,7 +84,7 @@ func Redact(encoded []byte, outdated func(event.Text) bool) []byte {
 	if t, found := j.text(); err != nil || !found || !outdated(t) {
 		return nil
 	}
-	j.Data = withoutText(j.Data)
+	j.Data, j.Stored = withoutText(j.Data), nil
 	return j.encode()
 }
 

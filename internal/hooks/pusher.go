@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/internal/pusherwire"
 )
@@ -48,19 +49,27 @@ func presenceEvent(webhookType, name string) []byte {
 }
 
 // ClientEvent never waits. user is empty outside presence channels.
-func (w *Webhooks) ClientEvent(channel pusherwire.Channel, e pusherwire.Event, from pusherwire.Socket, user string) {
+func (w *Webhooks) ClientEvent(channel pusherwire.Channel, m *event.Event, from pusherwire.Socket, user string) {
+	e, relayed := pusherwire.ParseMessage(m.Data)
+	if !relayed || m.Binary {
+		return // the publish hook has put something else in its place
+	}
+	var stored *event.Text
+	if m.Cursor != "" {
+		stored = &event.Text{Room: m.Room, User: m.User, Target: m.Cursor, Cursor: m.Cursor}
+	}
 	data := beginPusherEvent(clientEvent, channel).Text("event", e.Name).Raw("data", e.Data)
-	w.report(clientEvent, data.Text("socket_id", from.String()).Text("user_id", user))
+	w.report(clientEvent, data.Text("socket_id", from.String()).Text("user_id", user), stored)
 }
 
 // CacheMiss never waits.
 func (w *Webhooks) CacheMiss(channel pusherwire.Channel) {
-	w.report(cacheMiss, beginPusherEvent(cacheMiss, channel))
+	w.report(cacheMiss, beginPusherEvent(cacheMiss, channel), nil)
 }
 
 // report drops a webhook that the store cannot take, since no client would try again.
-func (w *Webhooks) report(webhookType string, data jsontext.Object) {
-	j := job{ID: "msg_" + rand.Text(), Time: time.Now().UnixMilli(), Type: webhookType, Data: data.End()}
+func (w *Webhooks) report(webhookType string, data jsontext.Object, stored *event.Text) {
+	j := job{ID: "msg_" + rand.Text(), Time: time.Now().UnixMilli(), Type: webhookType, Data: data.End(), Stored: stored}
 	if w.bus.Full(true) {
 		w.drop(j, "the store is behind")
 		return

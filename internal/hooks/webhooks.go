@@ -59,6 +59,8 @@ type job struct {
 	Data []byte `json:"-"`
 	// Packed counts the bytes at the end of the encoded job that are base64 in Data.
 	Packed int `json:"packed,omitempty"`
+	// Stored names the message whose text Data has, if Data does not.
+	Stored *event.Text `json:"stored,omitempty"`
 }
 
 // encode writes a line of JSON with the other fields, and then the raw data. As a JSON field

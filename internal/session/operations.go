@@ -102,7 +102,7 @@ func (c *Call) Publish(p hub.Publication, retry bool, encode Encode[string]) {
 	switch sv.Rules().Decide(s.client.User(), s.grants, access.Write, p.Room) {
 	case access.Allow:
 		if s.mustPropose(p.Room) {
-			c.proposePublish(p, retry, encode)
+			c.proposePublish(new(p), retry, encode)
 		} else {
 			c.submit(p, retry, encode)
 		}
@@ -114,7 +114,7 @@ func (c *Call) Publish(p hub.Publication, retry bool, encode Encode[string]) {
 			if c.resume(); err != nil {
 				c.Fail(err)
 			} else {
-				c.proposePublish(kept, retry, encode)
+				c.proposePublish(&kept, retry, encode)
 			}
 		})
 	default:
@@ -122,7 +122,8 @@ func (c *Call) Publish(p hub.Publication, retry bool, encode Encode[string]) {
 	}
 }
 
-func (c *Call) proposePublish(p hub.Publication, retry bool, encode Encode[string]) {
+// proposePublish makes p what is published, before it calls encode.
+func (c *Call) proposePublish(p *hub.Publication, retry bool, encode Encode[string]) {
 	request := access.Proposal{
 		Action: access.Publish, Room: p.Room, Content: access.Content{Data: p.Data, Binary: p.Binary},
 		Key: p.Key, Slot: p.Slot, Volatile: p.Volatile,
@@ -131,9 +132,9 @@ func (c *Call) proposePublish(p hub.Publication, retry bool, encode Encode[strin
 	p.User = s.client.UserIn(p.Room)
 	c.propose(request, func(allowed access.Content) {
 		if p.Data, p.Binary = allowed.Data, allowed.Binary; !s.closed {
-			c.submit(p, retry, encode)
-		} else if !retry || s.server.Hub.Stores(p) {
-			s.client.PublishAfterClose(p)
+			c.submit(*p, retry, encode)
+		} else if !retry || s.server.Hub.Stores(*p) {
+			s.client.PublishAfterClose(*p)
 		}
 	})
 }

@@ -89,8 +89,9 @@ func endIfPassing(err error) error {
 	return err
 }
 
-// PublishAsMember is [Call.Publish] by the right of being in the room.
-func (c *Call) PublishAsMember(p hub.Publication, encode Encode[string]) {
+// PublishAsMember is [Call.Publish] by the right of being in the room. It retains p.Data, and is
+// answered with the message as members got it, which the publish hook may have changed.
+func (c *Call) PublishAsMember(p hub.Publication, encode Encode[*event.Event]) {
 	s := c.session
 	switch err := s.server.Hub.Check(p); {
 	case err != nil:
@@ -98,7 +99,9 @@ func (c *Call) PublishAsMember(p hub.Publication, encode Encode[string]) {
 	case !s.client.IsIn(p.Room):
 		c.Fail(event.Forbidden.Errorf("the connection has not subscribed to %q", p.Room))
 	default:
-		c.proposePublish(p, false, encode)
+		c.proposePublish(&p, false, func(id RequestID, cursor string) []byte {
+			return encode(id, &event.Event{Kind: event.Message, Room: p.Room, User: p.User, Cursor: cursor, Data: p.Data, Binary: p.Binary})
+		})
 	}
 }
 

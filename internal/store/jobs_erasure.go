@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/nats-io/nats.go"
@@ -25,14 +27,16 @@ func (s *Store) RewriteJobs(ctx context.Context, rewrite func(job []byte) []byte
 		}
 	}
 	_, err = s.scan(ctx, stream, Position{}, func() {}, func(m stored) error {
-		r, err := DecodeRecord(m.Data)
+		record := bytes.TrimPrefix(m.Data, []byte(jobGuard))
+		guard := m.Data[:len(m.Data)-len(record)]
+		r, err := DecodeRecord(record)
 		if err != nil || r.Kind != KindEntry {
 			return nil //nolint:nilerr // it is padding, or a newer node's
 		}
 		if r.Body = rewrite(r.Body); r.Body == nil {
 			return nil
 		}
-		replacement := &nats.Msg{Subject: s.subjects.jobs(), Header: idHeader("rewritten " + strconv.FormatUint(m.Seq, 10)), Data: r.Encode()}
+		replacement := &nats.Msg{Subject: s.subjects.jobs(), Header: idHeader("rewritten " + strconv.FormatUint(m.Seq, 10)), Data: slices.Concat(guard, r.Encode())}
 		_, err = s.writeAndWait(ctx, replacement)
 		full := errors.Is(err, ErrFull)
 		if err == nil || full {

@@ -108,22 +108,21 @@ func (c *conn) sendClientEvent(call *session.Call, r *request) {
 	if r.Check(cmp.Or(r.Err, c.mayTrigger(channel), err)); r.Err != nil {
 		return
 	}
-	p, sent := hub.Publication{Room: channel.Room(), Data: e.Message(), Except: uint64(c.socket)}, noReply[string]
+	p, sent := hub.Publication{Room: channel.Room(), Data: e.Message(), Except: uint64(c.socket)}, noReply[*event.Event]
 	if c.opts.Webhooks != nil {
-		sent = c.reportClientEvent(channel, p.Data)
+		sent = c.reportClientEvent(channel)
 	}
 	call.PublishAsMember(p, sent)
 }
 
 // reportClientEvent returns what queues the webhook, once the event has been published.
-func (c *conn) reportClientEvent(channel pusherwire.Channel, message []byte) session.Encode[string] {
+func (c *conn) reportClientEvent(channel pusherwire.Channel) session.Encode[*event.Event] {
 	var user string
 	if channel.IsPresence() {
 		user = c.session.UserIn(channel.Room())
 	}
-	return func(session.RequestID, string) []byte {
-		e, _ := pusherwire.ParseMessage(message)
-		c.opts.Webhooks.ClientEvent(channel, e, c.socket, user)
+	return func(_ session.RequestID, m *event.Event) []byte {
+		c.opts.Webhooks.ClientEvent(channel, m, c.socket, user)
 		return nil
 	}
 }

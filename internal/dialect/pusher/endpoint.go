@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/pusherwire"
 	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/wsconn"
@@ -29,7 +30,7 @@ type Options struct {
 // Webhooks is told of what only a connection sees. Its methods never wait.
 type Webhooks interface {
 	// ClientEvent is given the sender's user id in a presence channel, and otherwise none.
-	ClientEvent(channel pusherwire.Channel, e pusherwire.Event, from pusherwire.Socket, user string)
+	ClientEvent(channel pusherwire.Channel, m *event.Event, from pusherwire.Socket, user string)
 	CacheMiss(channel pusherwire.Channel)
 }
 
