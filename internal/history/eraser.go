@@ -42,7 +42,7 @@ type eraser struct {
 	jobsDue, jobsCompacting atomic.Bool
 	jobsDueAt, jobsClosedAt time.Time
 	jobsChecked             bool
-	closedAt                [store.Shards]time.Time
+	closedAt                [store.Shards + 1]time.Time // the last is for the confirmations
 }
 
 // shardRound is what one round does in a shard: the changes before end.
@@ -289,21 +289,25 @@ func (e *eraser) compactJobs(ctx context.Context) error {
 	return nil
 }
 
-// closeFiles closes each shard's newest file once a day, each at its own time, so that text
+// closeFiles closes the newest file of each shard and of the confirmations once a day, at different times, so that text
 // which has left history does not stay there for good. The clock decides, since it outlasts restarts.
 func (e *eraser) closeFiles(ctx context.Context) error {
 	const day, settling = 24 * time.Hour, 10 * time.Minute
 	h, now := e.history, time.Now()
 	for i := range e.closedAt {
-		offset := day / store.Shards * time.Duration(i)
+		offset := day / (store.Shards + 1) * time.Duration(i)
 		due := now.Add(-offset).Truncate(day).Add(offset)
 		if due.Before(h.started) || now.Sub(h.started) < settling || !due.After(e.closedAt[i]) {
 			continue
 		}
-		if h.store.Owns(i) {
-			if err := h.store.CloseShardFile(ctx, i); err != nil {
-				return err
-			}
+		var err error
+		if i < store.Shards && h.store.Owns(i) {
+			err = h.store.CloseShardFile(ctx, i)
+		} else if i == store.Shards && h.store.Owns(0) {
+			err = h.store.CloseConfirmationFile(ctx)
+		}
+		if err != nil {
+			return err
 		}
 		e.closedAt[i] = now
 	}

@@ -18,7 +18,7 @@ func TestTrimmedTextLeavesAFileThatIsClosed(t *testing.T) {
 	t.Parallel()
 	dir, ctx := t.TempDir(), t.Context()
 	b, err := bus.Open(bus.Options{
-		Namespace: "test", DataDir: dir, MaxData: 1 << 10, Logger: slog.New(slog.DiscardHandler),
+		Namespace: "test", DataDir: dir, MaxData: 1 << 10, Jobs: true, Logger: slog.New(slog.DiscardHandler),
 		History: bus.History{Size: 10, TTL: time.Hour, MaxBytes: 128 << 20},
 	})
 	testkit.Check(t, err)
@@ -35,6 +35,15 @@ func TestTrimmedTextLeavesAFileThatIsClosed(t *testing.T) {
 	_, err = keeper.Trim(ctx, "r", first)
 	testkit.Check(t, err)
 
+	testkit.Check(t, keeper.CloseConfirmationFile(ctx)) // there is no such stream yet
+	testkit.Check(t, keeper.CreateConfirmations(ctx))
+	kept := make(chan error, 2)
+	for _, text := range []string{"removed copy", "waiting copy"} {
+		keeper.KeepCopy(store.ConfirmationOf("r", text), store.Message{Data: []byte(text)}, func(err error) { kept <- err })
+		testkit.Check(t, testkit.Receive(t, "a copy", kept))
+	}
+	testkit.Check(t, keeper.RemoveCopy(ctx, 1, false))
+
 	inFiles := func(text string) (found bool) {
 		testkit.Check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 			content, _ := os.ReadFile(path) // it may be a directory, or have gone
@@ -44,8 +53,17 @@ func TestTrimmedTextLeavesAFileThatIsClosed(t *testing.T) {
 		return found
 	}
 	testkit.Equal(t, "a trim leaves it there", inFiles("trimmed"), true)
+	testkit.Equal(t, "and so does the removal of a copy", inFiles("removed copy"), true)
 	testkit.Check(t, keeper.CloseShardFile(ctx, shard))
+	testkit.Check(t, keeper.CloseConfirmationFile(ctx))
 	began := time.Now()
 	testkit.Eventually(t, "the text to go", func() bool { return !inFiles("trimmed") && inFiles("lasting") })
+	testkit.Eventually(t, "the copy to go", func() bool { return !inFiles("removed copy") && inFiles("waiting copy") })
+	_, err = keeper.ReadConfirmations(ctx, store.Position{}, true, store.ConfirmationReader{
+		Restart: func() {}, Copied: func(_ store.ConfirmationID, _ uint64, m store.Message) {
+			testkit.Equal(t, "the copy", string(m.Data), "waiting copy")
+		},
+	})
+	testkit.Check(t, err)
 	t.Log("gone after", time.Since(began))
 }

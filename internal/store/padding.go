@@ -44,6 +44,23 @@ func (s *Store) CloseShardFile(ctx context.Context, shard int) error {
 	return err
 }
 
+// CloseConfirmationFile closes that of the confirmations, which may hold copies that were deleted
+// without being overwritten. It does nothing if there is no such stream.
+func (s *Store) CloseConfirmationFile(ctx context.Context) error {
+	subject := s.subjects.confirmations() + "padding"
+	_, err := s.ConfirmationBytes(ctx)
+	if err == nil {
+		_, err = s.pad(ctx, s.subjects.confirmationStream(), subject, maxPadBytes)
+	}
+	if err == nil {
+		_, err = s.writeAndWait(ctx, &nats.Msg{Subject: subject, Data: Record{Kind: KindPadding}.Encode()}) // it replaces the last piece
+	}
+	if errors.Is(err, ErrNoConfirmations) || errors.Is(err, ErrFull) {
+		return nil
+	}
+	return err
+}
+
 // pad writes more than a file holds, and deletes all of its records but the last.
 func (s *Store) pad(ctx context.Context, stream, subject string, each int) (last uint64, err error) {
 	padding := Record{Kind: KindPadding, Body: make([]byte, each)}.Encode()
