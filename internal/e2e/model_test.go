@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
@@ -35,6 +34,20 @@ type modelRoom struct {
 
 type modelMessage struct{ cursor, user, data string }
 
+func (room *modelRoom) add(m modelMessage) {
+	if room.messages = append(room.messages, m); len(room.messages) > modelSize {
+		room.outgrown, room.messages = history.Seq(room.messages[0].cursor), room.messages[1:]
+	}
+}
+
+func (room *modelRoom) values() slotView {
+	view := slotView{}
+	for slot, m := range room.slots {
+		view[slot] = m.data
+	}
+	return view
+}
+
 // modelMember keeps a view of one room from its pushes alone, as an application does.
 type modelMember struct {
 	room   *modelRoom
@@ -46,37 +59,57 @@ type modelMember struct {
 	cursor   string
 	messages map[string]string // by cursor
 	slots    slotView
+	// hadGap has it load the room afresh at its next join.
+	hadGap bool
 	// joinedAt is the step of its last join. No text that was obsolete by then may come.
 	joinedAt int
 }
 
 type modelRun struct {
-	t        *testing.T
-	random   *rand.Rand
+	t      *testing.T
+	random *rand.Rand
+	// nodes are those that can reach the store. links, if there are any, lead from each to an external NATS.
 	nodes    []*Node
+	links    map[*Node]*Proxy
 	rooms    []*modelRoom
 	members  []*modelMember
+	writers  map[modelWriter]*Client
 	step     int
 	obsolete map[string]int // by data, the step that made it so
 }
 
 func TestMembersEndUpWithTheModel(t *testing.T) {
 	t.Parallel()
-	flags := []string{"--history-size", strconv.Itoa(modelSize), "--client-rate=0"}
+	flags := []string{"--history-size", strconv.Itoa(modelSize), "--client-rate=0", rules(t, roomRule("*", "edit = true", `slots = "any"`))}
 	t.Run("standalone", func(t *testing.T) {
 		t.Parallel()
-		runModel(t, []*Node{Start(t, flags...)})
+		runModel(t, []*Node{Start(t, flags...)}, nil)
 	})
-	t.Run("two nodes", func(t *testing.T) {
+	t.Run("two nodes on an external NATS", func(t *testing.T) {
+		t.Parallel()
+		server, links := NewNATS(t).Start(), map[*Node]*Proxy{}
+		var nodes []*Node
+		for range 2 {
+			link := StartProxy(t, server.Address())
+			n := Start(t, append([]string{"--nats-url", link.Address}, flags...)...)
+			nodes, links[n] = append(nodes, n), link
+		}
+		AwaitCluster(nodes...)
+		runModel(t, nodes, links)
+	})
+	t.Run("a cluster", func(t *testing.T) {
 		testkit.Long(t)
 		t.Parallel()
-		runModel(t, StartOn(t, NewNATS(t).Start(), 2, flags...))
+		runModel(t, StartCluster(t, flags...).Nodes, nil)
 	})
 }
 
-func runModel(t *testing.T, nodes []*Node) {
+func runModel(t *testing.T, nodes []*Node, links map[*Node]*Proxy) {
 	awaitEdits(t, nodes...)
-	r := &modelRun{t: t, random: rand.New(rand.NewPCG(*modelSeed, uint64(len(nodes)))), nodes: nodes, obsolete: map[string]int{}}
+	r := &modelRun{
+		t: t, random: rand.New(rand.NewPCG(*modelSeed, uint64(len(nodes)))), nodes: nodes, links: links,
+		writers: map[modelWriter]*Client{}, obsolete: map[string]int{},
+	}
 	for _, name := range []string{"r", sameShard("r")} {
 		room := &modelRoom{name: name, slots: map[string]modelMessage{}}
 		r.rooms = append(r.rooms, room)
@@ -91,6 +124,9 @@ func runModel(t *testing.T, nodes []*Node) {
 		if r.step%130 == 0 {
 			r.restart()
 		}
+		if r.step%170 == 0 && links != nil {
+			r.cutOff()
+		}
 	}
 	r.compare()
 }
@@ -98,52 +134,12 @@ func runModel(t *testing.T, nodes []*Node) {
 func pick[T any](r *modelRun, from []T) T { return from[r.random.IntN(len(from))] }
 
 func (r *modelRun) act() {
-	n, room, user, data := pick(r, r.nodes), pick(r, r.rooms), pick(r, []string{"ada", "bob", "eve"}), strconv.Itoa(r.step)
-	path := "/rooms/" + room.name + "/messages"
-	switch action := r.random.IntN(100); {
-	case action < 35 || action < 65 && len(room.messages) == 0:
-		var receipt struct{ Cursor string }
-		n.API(http.MethodPost, path, fmt.Sprintf(`{"user":%q,"data":%s}`, user, data), &receipt)
-		if room.messages = append(room.messages, modelMessage{receipt.Cursor, user, data}); len(room.messages) > modelSize {
-			room.outgrown, room.messages = history.Seq(room.messages[0].cursor), room.messages[1:]
-		}
-	case action < 53:
-		m := &room.messages[r.random.IntN(len(room.messages))]
-		n.API(http.MethodPut, path+"/"+m.cursor, `{"data":`+data+`}`, nil)
-		r.obsolete[m.data], m.data = r.step, data
-	case action < 65:
-		target := pick(r, room.messages)
-		var rival sync.WaitGroup
-		if other := pick(r, r.nodes); action%2 == 0 {
-			r.obsolete[data] = r.step
-			rival.Go(func() { _, _ = other.Try(http.MethodPut, "/api/v1"+path+"/"+target.cursor, `{"data":`+data+`}`) })
-		}
-		n.API(http.MethodDelete, path+"/"+target.cursor, "", nil)
-		rival.Wait()
-		r.remove(room, func(m modelMessage) bool { return m == target })
-	case action < 66:
-		n.API(http.MethodDelete, path, "", nil)
-		r.remove(room, func(modelMessage) bool { return true })
-	case action < 68:
-		var got, want struct{ Messages int }
-		n.API(http.MethodDelete, "/users/"+user+"/messages", "", &got)
-		for _, room := range r.rooms {
-			want.Messages += r.remove(room, func(m modelMessage) bool { return m.user == user })
-		}
-		equal(r.t, "the messages erased in step "+data, got, want)
-	case action < 80:
-		slot := pick(r, []string{"x", "y", "z"})
-		if room.slots[slot] = (modelMessage{user: user, data: data}); action == 79 {
-			data = "null"
-			delete(room.slots, slot)
-		}
-		n.API(http.MethodPost, path, fmt.Sprintf(`{"user":%q,"slot":%q,"data":%s}`, user, slot, data), nil)
-	default:
-		if m := pick(r, r.members); m.client == nil {
-			r.connect(m)
-		} else {
-			r.disconnect(m, r.random.IntN(4))
-		}
+	if r.random.IntN(5) > 0 {
+		r.write()
+	} else if m := pick(r, r.members); m.client == nil {
+		r.connect(m)
+	} else {
+		r.disconnect(m, r.random.IntN(4))
 	}
 }
 
@@ -167,8 +163,42 @@ func (r *modelRun) restart() {
 			r.disconnect(m, r.random.IntN(4))
 		}
 	}
+	maps.DeleteFunc(r.writers, func(w modelWriter, _ *Client) bool { return w.node == n })
 	n.Kill()
-	awaitEdits(r.t, n.Start())
+	n.Start()
+	r.awaitStore()
+}
+
+// cutOff has the others go on without a node, whose members stay connected.
+func (r *modelRun) cutOff() {
+	all, n := r.nodes, pick(r, r.nodes)
+	for _, m := range r.members {
+		if m.client == nil {
+			r.connect(m)
+		}
+	}
+	r.links[n].Cut()
+	r.nodes = slices.DeleteFunc(slices.Clone(all), func(other *Node) bool { return other == n })
+	for range 5 + r.random.IntN(20) {
+		r.step++
+		r.write()
+	}
+	r.links[n].Mend()
+	r.nodes = all
+	r.awaitStore()
+	r.compare()
+}
+
+// awaitStore waits until each node can use every stream, by requests that the model does not see.
+func (r *modelRun) awaitStore() {
+	AwaitCluster(r.nodes...)
+	awaitEdits(r.t, r.nodes...)
+	for _, n := range r.nodes {
+		setSlotAtLast(r.t, n, "elsewhere", "n", "1")
+		testkit.Eventually(r.t, "all streams", func() bool {
+			return statusOf(r.t, n, http.MethodDelete, "/users/nobody/messages", "") == http.StatusOK
+		})
+	}
 }
 
 func (r *modelRun) connect(m *modelMember) {
@@ -176,9 +206,10 @@ func (r *modelRun) connect(m *modelMember) {
 	currentMessages(m.node, m.room.name) // so that the node has every change so far
 	m.client = m.node.Connect("member")
 	join := Fields{"last": modelSize, "state": !m.firstRelease}
-	if m.cursor != "" {
+	if m.cursor != "" && !m.hadGap {
 		join["since"] = m.cursor
 	}
+	m.hadGap = false
 	reply := m.client.Join(m.room.name, join)
 	if m.cursor = reply.Cursor; reply.Recovered == nil || !*reply.Recovered {
 		clear(m.messages)
@@ -213,8 +244,11 @@ func (r *modelRun) apply(m *modelMember, frames []Frame) {
 			m.messages[push.Target] = string(push.Data)
 		case push.Op == "deleted":
 			delete(m.messages, push.Target)
-		case push.Op == "purged" || push.Op == "gap":
+		case push.Op == "purged":
 			clear(m.messages)
+		case push.Op == "gap":
+			clear(m.messages)
+			m.hadGap = true
 		case push.Op == "state":
 			m.slots.apply(slotIn(r.t, f.Text))
 		}
@@ -229,6 +263,7 @@ func (r *modelRun) compare() {
 				got = append(got, modelMessage{m.Cursor, m.User, string(m.Data)})
 			}
 			equal(r.t, fmt.Sprintf("history after step %d", r.step), fmt.Sprint(got), fmt.Sprint(room.messages))
+			equal(r.t, fmt.Sprintf("slots after step %d", r.step), listSlots(n, room.name), room.values())
 		}
 	}
 	for _, m := range r.members {
@@ -236,7 +271,10 @@ func (r *modelRun) compare() {
 			r.connect(m)
 		}
 		for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-			if r.apply(m, m.client.Rest()); m.agrees() {
+			if r.apply(m, m.client.Rest()); m.hadGap {
+				r.disconnect(m, 0)
+				r.connect(m)
+			} else if m.agrees() {
 				break
 			}
 			if time.Since(began) > testkit.Patience {
@@ -253,6 +291,5 @@ func (m *modelMember) agrees() bool {
 			return false
 		}
 	}
-	sameValue := func(got string, want modelMessage) bool { return got == want.data }
-	return m.firstRelease || len(m.messages) == len(m.room.messages) && maps.EqualFunc(m.slots, m.room.slots, sameValue)
+	return m.firstRelease || len(m.messages) == len(m.room.messages) && maps.Equal(m.slots, m.room.values())
 }
