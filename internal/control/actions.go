@@ -116,6 +116,8 @@ func (c *Control) RemoveMember(ctx context.Context, room, user string) (Outcome,
 func (c *Control) changeMemberHere(ctx context.Context, order seatOrder) (added int, err error) {
 	if order.Remove && c.opts.Removed != nil {
 		c.opts.Removed(order.User, order.Room)
+	} else if !order.Remove && c.opts.Added != nil {
+		c.opts.Added(order.User, order.Room)
 	}
 	clients := c.hub.ClientsOf(order.User)
 	if order.Remove {

@@ -16,8 +16,9 @@ import (
 type Options struct {
 	Bus     *bus.Bus
 	Server  *poller.Server
-	Removed func(user, room string)
 	Version string
+	// Each, if set, is called on every node before a user is added to a room there, or removed from it.
+	Added, Removed func(user, room string)
 }
 
 // Control acts on the cluster from one node. It has no exported field, because

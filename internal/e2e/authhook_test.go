@@ -97,3 +97,37 @@ func TestRemovalIsNotUndoneByACachedAnswer(t *testing.T) {
 	equal(t, "reason", c.Expect("left").Reason, "removed")
 	c.Refused("forbidden", "join", Fields{"room": "r", "since": cursor})
 }
+
+func TestAddingIsNotUndoneByAnEarlierRefusal(t *testing.T) {
+	t.Parallel()
+	var allowed atomic.Bool
+	asked, release := make(chan struct{}), make(chan struct{})
+	url := startBackend(t, func(w http.ResponseWriter, r *http.Request, c call) {
+		answer := allowed.Load()
+		if c.Room == "slow" && !answer {
+			close(asked)
+			select {
+			case <-release:
+			case <-r.Context().Done():
+			}
+		}
+		fmt.Fprintf(w, `{"allow":%v}`, answer)
+	})
+	nodes := StartOn(t, NewNATS(t).Start(), 2, rules(t, askBackend), "--auth-hook-url", url, "--hook-secret", hookSecret)
+	nodes[0].Publish("r", `"earlier"`)
+	c := nodes[0].Connect("ada", noGrants)
+	c.Refused("forbidden", "join", Fields{"room": "r"})
+	allowed.Store(true)
+	nodes[1].API(http.MethodPut, "/rooms/r/members/ada", "", nil)
+	c.Expect("joined")
+	equal(t, "messages in history", len(c.OK("history", Fields{"room": "r"}).Messages), 1)
+
+	// The refusal is still on its way when the user is added.
+	allowed.Store(false)
+	request := c.Send("history", Fields{"room": "slow"})
+	testkit.Receive(t, "the question", asked)
+	allowed.Store(true)
+	nodes[1].API(http.MethodPut, "/rooms/slow/members/ada", "", nil)
+	close(release)
+	equal(t, "the reply", c.Reply(request).Op, "ok")
+}

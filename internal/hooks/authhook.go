@@ -66,7 +66,7 @@ type verdict struct {
 // pendingQuestion is a question that has no answer yet. All who ask it meanwhile share it.
 type pendingQuestion struct {
 	waiting []func(error)
-	// outdated is set if the user was removed, or the configuration reloaded, after the backend was asked.
+	// outdated is set if the user was added or removed, or the configuration reloaded, after the backend was asked.
 	outdated bool
 }
 
@@ -138,8 +138,8 @@ func (h *AuthHook) Ask(action access.Action, user, room string, done func(error)
 	}
 }
 
-// Forget discards the cached answers for a user in a room. If a call for them is under way and
-// allows it, the backend is asked again.
+// Forget discards the cached answers for a user in a room. If a call for them is under way,
+// its answer is discarded too, and the backend is asked again.
 func (h *AuthHook) Forget(user, room string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -194,7 +194,7 @@ func (h *AuthHook) finishQuestion(q question, v verdict) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	open := h.pending[q]
-	if open.outdated && v.err == nil {
+	if open.outdated && !v.until.IsZero() { // a failure has no answer to discard
 		open.outdated = false
 		return false
 	}

@@ -167,7 +167,7 @@ func (n *node) startHub() error {
 			}
 		},
 	}
-	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version, Removed: n.authHook.Forget}
+	operator := control.Options{Bus: n.bus, Server: n.server, Version: n.version, Added: n.authHook.Forget, Removed: n.authHook.Forget}
 	if n.webhooks.SendsUnconfirmed() {
 		opts.Unconfirmed = n.webhooks.Unconfirmed
 	}
