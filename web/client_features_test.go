@@ -21,27 +21,38 @@ func startApplication(t *testing.T) string {
 }
 
 // connectTab opens a page with `client`, and `record`, which collects what a function makes of some events.
-func connectTab(t *testing.T, application, library, socket string) *tab {
+func connectTab(t *testing.T, application, library, socket string, transports ...string) *tab {
 	p := openTab(t, application)
-	p.expectInConsole("WebSocket")
+	p.expectInConsole(`WebSocket|/events\?duplex`)
 	p.run(`const { connect } = await import(%s);
-		window.client = connect(%s, { token: () => %s });
+		window.client = connect(%s, { token: () => %s, transports: %s ?? undefined });
 		window.record = (source, names, pick = ({ data }) => data) => {
 			const seen = [];
 			for (const name of names.split(" ")) source.on(name, (event) => seen.push(pick(event)));
 			return seen;
-		}`, library+"/client.js", socket, gatewaytest.Token("ada", gatewaytest.Fields{"read": []string{"*"}, "write": []string{"*"}}))
+		}`, library+"/client.js", socket, gatewaytest.Token("ada", gatewaytest.Fields{"read": []string{"*"}, "write": []string{"*"}}), transports)
 	return p
 }
 
 const openRule = "[[rooms]]\nmatch = \"*\"\nedit = true\nstatus = true\nslots = \"any\"\n"
 
-func TestClientFeatures(t *testing.T) {
+func overBothTransports(t *testing.T, test func(t *testing.T, transport string)) {
 	needBrowser(t)
+	for _, transport := range []string{"websocket", "sse"} {
+		t.Run(transport, func(t *testing.T) {
+			t.Parallel()
+			test(t, transport)
+		})
+	}
+}
+
+func TestClientFeatures(t *testing.T) { overBothTransports(t, testClientFeatures) }
+
+func testClientFeatures(t *testing.T, transport string) {
 	application := startApplication(t)
 	node := gatewaytest.Start(t, "--allowed-origins", application, "--config", gatewaytest.File(t, "gateway.toml", openRule))
 	network := gatewaytest.StartProxy(t, node.Address)
-	p := connectTab(t, application, node.URL(), "ws://"+network.Address+"/ws")
+	p := connectTab(t, application, node.URL(), "ws://"+network.Address+"/ws", transport)
 	during := func(outage func()) {
 		network.Cut()
 		p.await(`client.state === "reconnecting"`)
@@ -90,8 +101,10 @@ func TestClientFeatures(t *testing.T) {
 
 	// Many rooms, the status and the state, across an outage.
 	p.run(`window.joins = 0;
-		const send = WebSocket.prototype.send;
-		WebSocket.prototype.send = function (frame) { joins += /"op":"join"/.test(frame); send.call(this, frame) };
+		const count = (text) => (joins += text.split('"op":"join"').length - 1);
+		const [send, request] = [WebSocket.prototype.send, fetch];
+		WebSocket.prototype.send = function (frame) { count(frame); send.call(this, frame) };
+		window.fetch = (url, init) => (count(new TextDecoder().decode(init.body)), request(url, init));
 		const rooms = Array.from({ length: 300 }, (_, i) => client.join("room" + i));
 		window.inLastRoom = record(rooms.at(-1), "message gap purged", ({ op }) => op);
 		await Promise.all(rooms.map((room) => room.ready));
@@ -107,6 +120,7 @@ func TestClientFeatures(t *testing.T) {
 	node.API(http.MethodDelete, "/rooms/room299/messages", "", nil)
 	p.await(`inLastRoom.join() === "message,purged"`)
 	testkit.Equal(t, "the status", eval[string](p, `room.presence().then(({ users }) => users[0].status)`), "away")
+	testkit.Equal(t, "the transport", eval[string](p, `client.transport`), transport)
 	testkit.Equal(t, "the number of join requests", eval[int](p, `joins`), 2)
 	testkit.Equal(t, "refusals for the rate", node.Metric(`roomcast_request_errors_total{code="rate_limited"}`), 0)
 }

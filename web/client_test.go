@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,30 +12,36 @@ import (
 	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-func TestClientOnAnotherOriginRenewsItsToken(t *testing.T) {
-	needBrowser(t)
+func TestClientOnAnotherOriginRenewsItsToken(t *testing.T) { overBothTransports(t, testRenewal) }
+
+func testRenewal(t *testing.T, transport string) {
 	const tokenLife = 4 * time.Second
+	var asked atomic.Int32
 	application := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/token" {
-			fmt.Fprint(w, gatewaytest.Token("ada", gatewaytest.Fields{"exp": time.Now().Add(tokenLife).Unix()}))
-		} else {
+		switch {
+		case r.URL.Path != "/token":
 			fmt.Fprint(w, "<!doctype html><title>An application</title>")
+		case asked.Add(1) == 1:
+			http.Error(w, "<html><h1>502 Bad Gateway</h1></html>", http.StatusBadGateway)
+		default:
+			fmt.Fprint(w, gatewaytest.Token("ada", gatewaytest.Fields{"exp": time.Now().Add(tokenLife).Unix()}))
 		}
 	}))
 	defer application.Close()
 	node := gatewaytest.Start(t, "--allowed-origins", application.URL)
 
 	p := openTab(t, application.URL)
+	p.expectInConsole("status of (502|410)")
 	p.run(`const { connect } = await import(%s);
 		Object.assign(window, { outage: undefined, seen: [] });
 		async function token() {
 			await outage;
 			return (await fetch("/token")).text();
 		}
-		window.client = connect(%s, { token });
+		window.client = connect(%s, { token, transports: [%s] });
 		window.room = client.join("lobby");
 		room.on("message", ({ data }) => seen.push(data));
-		await room.ready`, node.URL()+"/client.js", node.SocketURL())
+		await room.ready`, node.URL()+"/client.js", node.SocketURL(), transport)
 
 	testkit.Eventually(t, "a connection that has outlived its first token", func() bool {
 		var list struct {

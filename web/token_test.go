@@ -11,8 +11,9 @@ import (
 	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-func TestClientSaysThatItsTokenIsTooLarge(t *testing.T) {
-	needBrowser(t)
+func TestClientSaysThatItsTokenIsTooLarge(t *testing.T) { overBothTransports(t, testLargeToken) }
+
+func testLargeToken(t *testing.T, transport string) {
 	application := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/small":
@@ -29,11 +30,11 @@ func TestClientSaysThatItsTokenIsTooLarge(t *testing.T) {
 	p := openTab(t, application.URL)
 	p.run(`const { connect } = await import(%s);
 		Object.assign(window, { size: "/small", errors: [] });
-		window.client = connect(%s, { token: async () => (await fetch(size)).text() });
+		window.client = connect(%s, { token: async () => (await fetch(size)).text(), transports: [%s] });
 		client.on("state", (state) => state === "connected" && (size = "/large"));
 		client.on("error", ({ code, closeCode, message }) => {
 			if (code === "too_large" && /token.*--max-message/.test(message)) errors.push(closeCode ?? "renewal");
-		})`, node.URL()+"/client.js", node.SocketURL())
+		})`, node.URL()+"/client.js", node.SocketURL(), transport)
 	p.await(`errors.includes("renewal")`)
 	p.await(`errors.includes(1009)`) // the old token has expired, and the gateway refuses the next connection
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -95,6 +96,7 @@ func TestHeartbeat(t *testing.T) {
 func TestOrigins(t *testing.T) {
 	t.Parallel()
 	strict, dev := Start(t, "--history-size=0", "--allowed-origins", "HTTPS://*.Example.com/, http://app.test:3000"), Start(t, "--dev", "--history-size=0")
+	begun := time.Now()
 	for _, c := range []struct {
 		node   *Node
 		origin string
@@ -111,6 +113,9 @@ func TestOrigins(t *testing.T) {
 		equal(t, c.origin, status, c.status)
 	}
 	strict.AwaitLog("origin=https://example.com")
+	if lines := strings.Count(strict.Log(), "refused a page"); lines > 1+int(time.Since(begun)/(10*time.Second)) {
+		t.Errorf("%d refusals were logged, want at most one in 10 s", lines)
+	}
 	equal(t, "subprotocol", strict.Dial(websocket.DialOptions{Subprotocols: []string{"other", "roomcast.v1"}}).Conn.Subprotocol(), "roomcast.v1")
 }
 
