@@ -36,6 +36,7 @@ type commandLine struct {
 	Hook      hookCommand      `cmd:"" help:"Publish through a publish hook that takes a while to answer."`
 	State     stateCommand     `cmd:"" help:"Change and join rooms with many slots."`
 	Pusher    pusherCommand    `cmd:"" help:"Compare Pusher's protocol and HTTP API with Roomcast's own."`
+	SSE       sseCommand       `cmd:"" name:"sse" help:"Compare Server-Sent Events with WebSocket."`
 	Erase     eraseCommand     `cmd:"" help:"Erase a user from a large store, and publish while the files are cleaned."`
 	Soak      soakCommand      `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
 }

@@ -53,6 +53,7 @@ type Client struct {
 
 	byDescriptor map[int32]*conn
 	conns        []*conn
+	uplinks      [uplinkCount]*conn // nil until a stream needs one
 	rooms        []*Room
 	crowd        Crowd
 	ledger       ledger
@@ -96,6 +97,11 @@ func New(ctx context.Context, target Target, spin bool) (*Client, error) {
 func (c *Client) Close() {
 	for _, k := range c.conns {
 		k.reset()
+	}
+	for _, k := range c.uplinks {
+		if k != nil {
+			k.reset()
+		}
 	}
 	if c.backend != nil {
 		c.backend.stop()

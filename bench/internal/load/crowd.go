@@ -3,7 +3,6 @@ package load
 import (
 	"fmt"
 
-	"github.com/gobwas/ws"
 	"golang.org/x/sys/unix"
 )
 
@@ -111,13 +110,13 @@ func (k *conn) join() {
 	var frames []byte
 	for _, s := range k.memberships {
 		if dialect := k.client.target.Dialect; dialect.signedJoin != nil {
-			frames = AppendFrame(frames, ws.OpText, dialect.signedJoin(k.socketID, s.room.name))
+			frames = k.appendRequest(frames, dialect.signedJoin(k.socketID, s.room.name))
 		} else {
-			frames = AppendFrame(frames, ws.OpText, dialect.join(s.room.name, s.position, k.watches))
+			frames = k.appendRequest(frames, dialect.join(s.room.name, s.position, k.watches))
 		}
 		k.joining++
 	}
 	if len(frames) > 0 {
-		k.send(frames)
+		k.sendRequests(frames)
 	}
 }

@@ -25,6 +25,8 @@ type Dialect struct {
 	signedJoin func(socket, room string) []byte
 	// quoted is set where a payload is sent inside a string, and noEcho where its sender does not get it.
 	quoted, noEcho bool
+	// events is set where pushes come as Server-Sent Events, and duplex where requests are then posted.
+	events, duplex bool
 }
 
 // Roomcast is spoken by the gateway, and by every server in this module.

@@ -23,6 +23,10 @@ type conn struct {
 	fragments  []byte
 	compressed bool // the message being received
 
+	isUplink bool
+	key      string // of a duplex stream
+	batches  int    // that it has posted
+
 	socketID         string
 	greeted          bool
 	joinEarly        bool // as soon as it is greeted
@@ -41,6 +45,8 @@ func (k *conn) dial() {
 		k.fail("dialling: %w", err)
 	} else if config := k.client.target.TLS; config != nil {
 		k.tls = startTLS(k, config)
+	} else if k.client.target.Dialect.events {
+		k.requestStream()
 	} else {
 		k.requestUpgrade()
 	}

@@ -1,10 +1,6 @@
 package load
 
-import (
-	"time"
-
-	"github.com/gobwas/ws"
-)
+import "time"
 
 // Traffic is what a crowd publishes.
 type Traffic struct {
@@ -32,9 +28,9 @@ func (c *Client) publish(from *membership, n, size int) {
 			c.ledger.leaveOutSender(m)
 		}
 		c.request = c.target.Dialect.publish(c.request[:0], from.room.name, m.id, m.data)
-		c.frames = AppendFrame(c.frames, ws.OpText, c.request)
+		c.frames = from.conn.appendRequest(c.frames, c.request)
 	}
-	from.conn.send(c.frames)
+	from.conn.sendRequests(c.frames)
 	c.busy += now() - start
 }
 

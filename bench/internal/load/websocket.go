@@ -46,7 +46,22 @@ func (k *conn) send(p []byte) {
 	}
 }
 
-func (k *conn) sendText(p []byte) { k.send(AppendFrame(nil, ws.OpText, p)) }
+func (k *conn) sendText(p []byte) { k.sendRequests(k.appendRequest(nil, p)) }
+
+func (k *conn) appendRequest(frames, request []byte) []byte {
+	if k.client.target.Dialect.duplex {
+		return append(fmt.Appendf(frames, "t%d\n", len(request)), request...)
+	}
+	return AppendFrame(frames, ws.OpText, request)
+}
+
+func (k *conn) sendRequests(frames []byte) {
+	if k.client.target.Dialect.events {
+		k.sendByUplink(frames)
+	} else {
+		k.send(frames)
+	}
+}
 
 func (k *conn) requestUpgrade() {
 	var offer string
@@ -62,13 +77,22 @@ func (k *conn) received(p []byte) {
 		k.partial = append(k.partial, p...)
 		p = k.partial
 	}
+	if k.client.target.Dialect.events {
+		p = k.readEvents(p)
+	} else {
+		p = k.readWebSocket(p)
+	}
+	k.partial = append(k.partial[:0], p...)
+}
+
+func (k *conn) readWebSocket(p []byte) (rest []byte) {
 	if !k.upgraded {
 		p = k.readResponse(p)
 	}
 	if k.upgraded {
 		p = k.readFrames(p)
 	}
-	k.partial = append(k.partial[:0], p...)
+	return p
 }
 
 func (k *conn) readResponse(p []byte) (rest []byte) {
