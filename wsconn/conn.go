@@ -47,6 +47,7 @@ type Conn struct {
 	state      state
 	compresses bool
 	secured    bool // the transport has been told to speak TLS
+	reused     bool // it was kept alive after an earlier request, so it may end without another
 	code       Code
 	headSeen   uint16 // bytes of an unfinished request that have been searched
 
@@ -139,7 +140,9 @@ func (e *events) OnData(p []byte) (consumed int) {
 	c := (*Conn)(e)
 	defer c.closeOnPanic()
 	if c.state == handshaking {
-		consumed = c.handshake(p)
+		if consumed = c.handshake(p); c.state == closed {
+			return consumed // the connection may be another protocol's now
+		}
 	}
 	for inflated := 0; c.state == open && !c.transport.Paused(); {
 		if inflated >= inflatePerTurn {
@@ -211,7 +214,7 @@ func (e *events) OnClose(err error) {
 	switch overload := errors.Is(err, poller.ErrOverload); {
 	case c.state == open && overload:
 		c.settings.OnLimit("overload")
-	case c.state != handshaking:
+	case c.state != handshaking || c.reused:
 	case overload:
 		c.settings.OnRefusal("overload")
 	case errors.Is(err, poller.ErrTLS):

@@ -115,6 +115,20 @@ func (r Request) fields() iter.Seq2[[]byte, []byte] {
 	}
 }
 
+func (r Request) wellFormed() bool {
+	for name, value := range r.fields() {
+		if !isField(name, value) {
+			return false
+		}
+	}
+	return true
+}
+
+// isField follows RFC 9110, section 5.
+func isField(name, value []byte) bool {
+	return isToken(name) && bytes.IndexByte(value, '\r') < 0 && bytes.IndexByte(value, 0) < 0
+}
+
 // path allows for a target that is an absolute URI (RFC 6455, section 4.2.1).
 func (r Request) path() []byte {
 	path, _, _ := bytes.Cut(r.target, []byte("?"))

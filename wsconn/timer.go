@@ -49,6 +49,11 @@ func (c *Conn) armTimer() {
 }
 
 func (c *Conn) tick() {
+	if c.state == handshaking && c.reused {
+		c.state = closed
+		c.transport.Close(refusalLinger)
+		return
+	}
 	if c.state == handshaking && c.settings.TLS != nil && !c.secured {
 		c.refuseAs("timeout", nil) // plain text would be noise to a TLS client
 		return

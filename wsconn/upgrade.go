@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/gobwas/ws"
+
+	"github.com/roomcast/roomcast/internal/pollerhooks"
 )
 
 // offer is what a request says about upgrading. gobwas/ws alone would accept repeated and
@@ -35,7 +37,7 @@ func readOffer(r Request, s *settings) (o offer) {
 	}
 	for name, value := range r.fields() {
 		switch {
-		case !isToken(name) || bytes.IndexByte(value, '\r') >= 0 || bytes.IndexByte(value, 0) >= 0:
+		case !isField(name, value):
 			o.malformed = "a header line is malformed"
 		case equalFold(name, "Upgrade"):
 			o.upgrade = o.upgrade || hasToken(value, "websocket")
@@ -176,14 +178,10 @@ func (c *Conn) handshake(p []byte) (consumed int) {
 		c.headSeen = uint16(min(len(p), maxHead))
 		return 0
 	}
-	if take := c.settings.takerOf(r); take != nil {
-		if o := readOffer(r, c.settings); o.malformed != "" {
-			c.refuse(http.StatusBadRequest, o.malformed)
-		} else {
-			c.state = closed
-			take(c.transport, r)
-		}
-		return len(p)
+	if other := c.passOn(r); other != nil {
+		c.state = closed
+		pollerhooks.SetHandler(c.transport, other)
+		return size + other.OnData(p[size:])
 	}
 	s := c.settings.settingsFor(r)
 	c.settings = s

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"os/exec"
@@ -20,6 +21,12 @@ import (
 // dials nginx from 127.0.0.77.
 func startNginx(t *testing.T, readTimeout string, nodes ...*Node) (front *Node) {
 	t.Helper()
+	return startEditedNginx(t, map[string]string{"timeout 60s": "timeout " + readTimeout}, nodes...)
+}
+
+// startEditedNginx first replaces some of the file's text.
+func startEditedNginx(t *testing.T, edits map[string]string, nodes ...*Node) (front *Node) {
+	t.Helper()
 	nginx := testkit.NeedProgram(t, "nginx")
 	certificate, front := testkit.NewCertificate(t), New(t)
 	site := readPage(t, "docs/deploy/nginx.conf")
@@ -27,10 +34,11 @@ func startNginx(t *testing.T, readTimeout string, nodes ...*Node) (front *Node) 
 	for _, n := range nodes {
 		servers += strings.Replace(server, "127.0.0.1:8080", n.Address, 1)
 	}
-	for documented, here := range map[string]string{
-		server: servers, "listen 443": "listen " + front.Address, "timeout 60s": "timeout " + readTimeout,
+	maps.Copy(edits, map[string]string{
+		server: servers, "listen 443": "listen " + front.Address,
 		"/etc/ssl/push.example.com.crt": certificate.CertFile, "/etc/ssl/push.example.com.key": certificate.KeyFile,
-	} {
+	})
+	for documented, here := range edits {
 		contains(t, site, documented)
 		site = strings.Replace(site, documented, here, 1)
 	}
@@ -45,7 +53,8 @@ func startNginx(t *testing.T, readTimeout string, nodes ...*Node) (front *Node) 
 	t.Cleanup(func() { _ = proxy.Process.Kill(); _ = proxy.Wait() })
 
 	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 77)}}
-	front.Secure, front.HTTP.Transport = true, &http.Transport{TLSClientConfig: certificate.Client, DialContext: dialer.DialContext}
+	front.Secure = strings.Contains(site, " ssl http2;")
+	front.HTTP.Transport = &http.Transport{TLSClientConfig: certificate.Client, DialContext: dialer.DialContext}
 	testkit.Eventually(t, "nginx", func() bool { return front.Status(front.URL()+"/client.js") == http.StatusOK })
 	return front
 }
@@ -59,11 +68,13 @@ func TestBehindTheDocumentedNginx(t *testing.T) {
 	n.API(http.MethodGet, "/connections/"+c.OK("hello", Fields{"token": Token("ada")}).Conn, "", &listed)
 	equal(t, "the client's address", listed.Address, "127.0.0.77")
 	c.Join("r")
+	stream := front.Listen("room=r&token="+Token("bob"), "Origin", front.URL())
 	for range 4 { // which outlast the proxy's timeout
 		c.Await("beat")
 	}
 	n.Publish("r", "1")
 	c.ExpectData("1")
+	stream.ExpectData("1")
 }
 
 // The node that is out has the fewest connections, so nginx offers it every
@@ -101,6 +112,9 @@ func TestNginxPassesOverANodeThatIsOut(t *testing.T) {
 
 	c.API(http.MethodPost, "/nodes/a/drain", "", nil)
 	move(a, drained)
+	for range 3 {
+		front.Listen("room=r&token=" + Token("bob")).Close()
+	}
 	b.Kill()
 	move(b, func(client *Client) { client.ExpectClose(-1) }) // without a close frame
 	equal(t, "clients of the last node", len(clients[c.Name]), 30)

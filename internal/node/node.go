@@ -177,7 +177,7 @@ func (n *node) startHub() error {
 	n.hub = hub.New(opts)
 	n.measureConfirmations()
 	n.control = control.New(n.hub, operator)
-	n.relay = sse.NewRelay(n.bus, n.hub.Cluster)
+	n.relay = sse.NewRelay(n.bus, n.hub.Cluster, n.metrics)
 	n.hub.Start()
 	n.onStop(n.hub.Close)
 	return nil

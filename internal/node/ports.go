@@ -69,8 +69,8 @@ func needUpgrade(w http.ResponseWriter, _ *http.Request) {
 	http.Error(w, "this address takes WebSocket connections; a proxy must pass the Upgrade header on", http.StatusUpgradeRequired)
 }
 
-// listenForClients serves every dialect on one port. An upgrade or a stream stays on its loop, where
-// its path picks the native endpoint or one of the routes. Any other request goes to net/http.
+// listenForClients serves every dialect on one port. An upgrade, a stream or a stream's batch stays on its
+// loop, where its path picks the native endpoint or one of the routes. Any other request goes to net/http.
 func (n *node) listenForClients() (err error) {
 	tokens := auth.NewVerifier(n.tokenOptions(n.Settings))
 	n.onStop(tokens.Close)
@@ -83,7 +83,7 @@ func (n *node) listenForClients() (err error) {
 		Metrics: n.metrics, Logger: n.log,
 	}
 	n.sessions = session.NewServer(sessions)
-	streams := &sse.Endpoint{Sessions: n.sessions, Relay: n.relay, MaxQueue: int(n.ClientQueue)}
+	streams := &sse.Endpoint{Sessions: n.sessions, Relay: n.relay, MaxQueue: int(n.ClientQueue), MaxData: n.MaxData()}
 
 	routes, health := chi.NewRouter(), admin.Health((*rooms.Hub)(n.control), n.bus)
 	routes.Handle("/healthz", health)

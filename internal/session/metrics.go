@@ -5,10 +5,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/hub"
 )
 
 type metrics struct {
 	closes, refusals, limits, errors *prometheus.CounterVec
+	dialects                         *prometheus.GaugeVec
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
@@ -16,10 +18,13 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
 	}
 	m := metrics{
-		closes:   counter("roomcast_closes_total", "reason", "WebSocket connections that have ended."),
-		refusals: counter("roomcast_refusals_total", "cause", "Connections that ended before their upgrade."),
-		limits:   counter("roomcast_limits_total", "cause", "WebSocket connections that were ended at a limit of the transport."),
+		closes:   counter("roomcast_closes_total", "reason", "Connections that have ended."),
+		refusals: counter("roomcast_refusals_total", "cause", "Connections that ended before they became a WebSocket or a stream."),
+		limits:   counter("roomcast_limits_total", "cause", "Connections that were ended at a limit of the transport."),
 		errors:   counter("roomcast_request_errors_total", "code", "Error frames sent to clients."),
+		dialects: promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{
+			Name: "roomcast_dialect_connections", Help: "Clients that have signed in, by the protocol that they speak.",
+		}, []string{"dialect"}),
 	}
 	// A series that starts at zero shows its first event in a rate.
 	for _, reason := range reasons {
@@ -36,6 +41,9 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}
 	for _, cause := range []string{"queue_full", "message_timeout", "ping_timeout", "stalled", "overload"} {
 		m.limits.WithLabelValues(cause)
+	}
+	for _, dialect := range []string{hub.Native, hub.Pusher, hub.SSE} {
+		m.dialects.WithLabelValues(dialect)
 	}
 	return m
 }

@@ -118,5 +118,6 @@ func (s *Session) releaseQuotas() {
 	}
 	if s.client != nil {
 		sv.users.Release(s.client.User())
+		sv.dialects.WithLabelValues(s.Dialect()).Dec()
 	}
 }

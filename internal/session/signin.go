@@ -149,8 +149,10 @@ func (s *Session) connect(who event.Identity) (err error) {
 	arrival := hub.Arrival{Who: who, Conn: s.conn.Transport(), Member: s, Encoder: output.Encoder, Sink: output.Sink}
 	if s.client, err = sv.Hub.Connect(arrival); err != nil {
 		sv.users.Release(who.User)
+		return err
 	}
-	return err
+	sv.dialects.WithLabelValues(s.Dialect()).Inc()
+	return nil
 }
 
 // reviewRooms takes the client out of the rooms that it may no longer read. One

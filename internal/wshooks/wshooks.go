@@ -14,15 +14,18 @@ type Admit func() error
 type Route struct {
 	Serves  func(path string) bool
 	Options any
-	// Take, in place of Options, is for a protocol that is not WebSocket. It is given each GET
-	// on its loop, and must close the connection or give it another handler.
-	Take func(*poller.Conn, Request)
+	// Take, in place of Options, is for a protocol that is not WebSocket. It is given each request on
+	// its loop. It returns the connection's new handler, or nil to leave the request to the Fallback.
+	Take func(*poller.Conn, Request) poller.Handler
 }
 
-// Request is a wsconn.Request.
-type Request interface {
-	Target() string
-	Header(name string) string
+// Request is the head of an HTTP request.
+type Request struct {
+	Method, Target, Version string
+	// Header may be called until Take returns.
+	Header func(name string) string
+	// AwaitNext gives the connection back for another request. It is for the connection's loop.
+	AwaitNext func()
 }
 
 // Accept is wsconn.Accept with an [Admit] and routes. Package wsconn sets it. options must

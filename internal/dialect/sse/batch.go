@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"strconv"
+
+	"github.com/roomcast/roomcast/internal/event"
 )
 
 // A POST's body is a batch: a line with the stream's key and the batch's number, and then frames.
@@ -34,6 +36,7 @@ type batch struct {
 	key    key
 	number uint64
 	frames []byte
+	body   []byte // all of it, as other nodes are sent it
 }
 
 var (
@@ -53,7 +56,25 @@ func parseBatch(body []byte) (b batch, err error) {
 	if b.number, err = strconv.ParseUint(string(number), 10, 63); err != nil || keyErr != nil {
 		return b, errFirstLine
 	}
-	b.frames = frames
+	b.frames, b.body = frames, body
+	return b, nil
+}
+
+func maxBatch(maxFrame int) int { return max(maxFrame, usualBatch) + batchOverhead }
+
+// checkBatch takes a POST's body, of which one byte more than [maxBatch] is enough. It cuts a batch off
+// after the head of a first frame that is too large, so that its stream refuses that as a WebSocket would.
+func checkBatch(body []byte, maxFrame int) (batch, error) {
+	b, err := parseBatch(body)
+	if err != nil {
+		return b, event.AsBadRequest(err)
+	}
+	if _, _, rest, err := nextFrame(b.frames, maxFrame); errors.Is(err, errTooLarge) {
+		b.body, b.frames = body[:len(body)-len(rest)], b.frames[:len(b.frames)-len(rest)]
+	}
+	if limit := maxBatch(maxFrame); len(b.body) > limit {
+		return b, event.TooLarge.Errorf("a batch may have at most %d bytes", limit)
+	}
 	return b, nil
 }
 

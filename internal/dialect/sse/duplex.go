@@ -20,7 +20,7 @@ type duplex struct {
 	stream
 	key     key
 	taken   uint64 // how many batches
-	waiting []byte // frames of the last one that a pause holds back
+	waiting []byte // frames that a pause holds back
 
 	heardAt  time.Duration
 	pingedAt time.Duration // zero unless an answer is awaited
@@ -47,10 +47,14 @@ func (d *duplex) take(b batch) outcome {
 		return accepted
 	case b.number > d.taken:
 		return outOfTurn
-	case len(d.waiting) > 0:
+	case len(d.waiting) >= usualBatch:
 		return busy
 	}
-	d.taken, d.waiting = d.taken+1, b.frames
+	if d.taken++; len(d.waiting) == 0 {
+		d.waiting = b.frames
+	} else {
+		d.waiting = append(d.waiting, b.frames...)
+	}
 	d.transport.Post(d.OnResume) // where a panic closes the connection
 	return accepted
 }
@@ -58,7 +62,7 @@ func (d *duplex) take(b batch) outcome {
 // OnResume gives the session requests until it pauses the connection.
 func (d *duplex) OnResume() {
 	for len(d.waiting) > 0 && d.state == streaming && !d.transport.Paused() {
-		kind, payload, rest, err := nextFrame(d.waiting, d.session.Terms().MaxMessage)
+		kind, payload, rest, err := nextFrame(d.waiting, d.endpoint.maxFrame())
 		switch d.waiting = rest; {
 		case errors.Is(err, errTooLarge):
 			native.RefuseTooLarge(&d.session)
@@ -87,11 +91,11 @@ func (d *duplex) OnTimer() {
 	switch now := d.now(); {
 	case d.pingedAt == 0 && now-d.heardAt >= d.heartbeat()/2:
 		d.pingedAt = now
-		d.transport.Send(pingComment) // which scripts do not see, so it must not put off the beat
+		d.transport.Send(pingComment) // which is no push, so it must not put off the beat
 	case d.pingedAt == 0:
 	case d.Stalled(): // the ping may not have left, and the stream has its own deadline for that
 		d.pingedAt = now
-	case now-d.pingedAt >= minPatience:
+	case now-d.pingedAt >= answerTime:
 		d.closeAtLimit("ping_timeout", session.TimedOut, "a ping was not answered")
 	}
 	d.stream.OnTimer()

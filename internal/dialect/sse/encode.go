@@ -5,6 +5,7 @@ import (
 
 	"github.com/roomcast/roomcast/internal/dialect/native"
 	"github.com/roomcast/roomcast/internal/event"
+	"github.com/roomcast/roomcast/internal/hub"
 	"github.com/roomcast/roomcast/internal/jsontext"
 	"github.com/roomcast/roomcast/internal/session"
 )
@@ -32,6 +33,15 @@ var beatEvent = textEvent([]byte(`{"op":"beat"}`))
 
 func dataLine(e *event.Event) []byte {
 	return endLine(event.AppendJSON(append(make([]byte, 0, event.Size(e)+64), dataField...), e))
+}
+
+// startLine is a mark that says where a listener's room starts, in place of the reply to a join.
+func startLine(room string, joined hub.Joined) []byte {
+	mark := jsontext.Begin([]byte(dataField)).Text("op", "mark").Text("room", room).Text("cursor", joined.Cursor)
+	if joined.Truncated {
+		mark = mark.Flag("truncated", true)
+	}
+	return endLine(mark.End())
 }
 
 // textEvent returns an event whose data is some JSON.

@@ -2,17 +2,15 @@
 // names its rooms in its URL, and only gets pushes. A duplex stream carries the whole native
 // protocol: replies and pushes come down it, and its requests arrive in POSTs, on any node.
 //
-// A stream runs on its connection's loop. POSTs are read on net/http's goroutines.
+// Streams and POSTs run on their connections' loops. The rare other requests are left to net/http.
 package sse
 
 import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 
 	"github.com/roomcast/roomcast/internal/event"
-	"github.com/roomcast/roomcast/internal/pollerhooks"
 	"github.com/roomcast/roomcast/internal/session"
 	"github.com/roomcast/roomcast/internal/wshooks"
 	"github.com/roomcast/roomcast/poller"
@@ -32,88 +30,65 @@ type Endpoint struct {
 	Relay    *Relay
 	// MaxQueue is how many bytes may wait for a client that is not keeping up.
 	MaxQueue int
-
-	relaying atomic.Int32
+	// MaxData is how much data a message may have, for which NATS has room.
+	MaxData int
 }
 
-// Route returns what keeps a GET of [Path] on its loop. Other methods are for ServeHTTP.
+// Route returns what keeps requests for [Path] on their loops. Those that it leaves are for ServeHTTP.
 func (e *Endpoint) Route() wshooks.Route {
-	return wshooks.Route{Serves: func(path string) bool { return path == Path }, Take: e.open}
+	return wshooks.Route{Serves: func(path string) bool { return path == Path }, Take: e.take}
 }
 
-func (e *Endpoint) open(transport *poller.Conn, request wshooks.Request) {
-	refuse := func(cause, origin string, err error) {
+func (e *Endpoint) take(transport *poller.Conn, request wshooks.Request) poller.Handler {
+	switch request.Method {
+	case http.MethodGet:
+		return e.openStream(transport, request)
+	case http.MethodPost:
+		return e.openPost(transport, request)
+	}
+	return nil
+}
+
+func (e *Endpoint) openStream(transport *poller.Conn, request wshooks.Request) poller.Handler {
+	base := stream{transport: transport, endpoint: e}
+	refuse := func(cause, origin string, err error) poller.Handler {
 		e.Sessions.CountRefusal(cause)
 		transport.Send(refusal(origin, event.AsError(err)))
 		transport.Close(refusalLinger)
+		return &listener{stream: stream{transport: transport, state: closed}}
 	}
 	origin := request.Header("Origin")
 	if !e.allows(origin, request.Header("Host")) {
-		refuse("origin", "", errOrigin)
-		return
+		return refuse("origin", "", errOrigin)
 	}
 	if err := e.Sessions.Hub.Admitting(); err != nil {
-		refuse("unavailable", origin, event.Unavailable.Errorf("%s", err))
-		return
+		return refuse("unavailable", origin, event.Unavailable.Errorf("%s", err))
 	}
-	_, rawQuery, _ := strings.Cut(request.Target(), "?")
+	_, rawQuery, _ := strings.Cut(request.Target, "?")
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil { // whose text may quote a token
-		refuse("malformed", origin, event.BadRequest.Errorf(`the query is not URL-encoded: write "%%" as %%25 and ";" as %%3B`))
-		return
+		return refuse("malformed", origin, event.BadRequest.Errorf(`the query is not URL-encoded: write "%%" as %%25 and ";" as %%3B`))
 	}
 	if query.Has(duplexParameter) {
-		d := &duplex{stream: stream{transport: transport, endpoint: e}}
-		pollerhooks.SetHandler(transport, d)
+		d := &duplex{stream: base}
 		d.open(origin, request)
-		return
+		return d
 	}
 	wanted, err := parseSubscription(query, request.Header)
 	if err != nil {
-		refuse("malformed", origin, err)
-		return
+		return refuse("malformed", origin, err)
 	}
-	l := &listener{stream: stream{transport: transport, endpoint: e}, opening: &opening{subscription: wanted, origin: origin}}
-	pollerhooks.SetHandler(transport, l)
+	l := &listener{stream: base, opening: &opening{subscription: wanted, origin: origin}}
 	l.open(request)
+	return l
 }
 
 func (e *Endpoint) allows(origin, host string) bool {
 	return origin == "" || e.Sessions.CheckOrigin(origin, host)
 }
 
-// ServeHTTP takes the requests for [Path] that have left the loops.
-func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	origin := r.Header.Get("Origin")
-	if !e.allows(origin, r.Host) {
-		writeProblem(w, problemOf(event.AsError(errOrigin)))
-		return
-	}
-	for name, value := range commonHeaders(origin) {
-		w.Header().Set(name, value)
-	}
-	switch r.Method {
-	case http.MethodPost:
-		e.post(w, r)
-	case http.MethodGet:
-		askForNewConnection(w, r)
-	case http.MethodOptions:
-		w.Header().Set("Access-Control-Allow-Headers", "Authorization, Last-Event-ID, Cache-Control, Content-Type")
-		w.Header().Set("Access-Control-Max-Age", "7200")
-		w.WriteHeader(http.StatusNoContent)
-	default:
-		w.Header().Set("Allow", "GET, POST, OPTIONS")
-		writeProblem(w, problem{http.StatusMethodNotAllowed, event.BadRequest, "a stream is opened with GET"})
-	}
-}
-
-// askForNewConnection answers a GET on a connection that was kept alive after an earlier request,
-// since net/http cannot give that back to a loop. Browsers and proxies try again if it just
-// closes. Node's fetch does not, so a duplex stream is redirected to its own address instead.
-func askForNewConnection(w http.ResponseWriter, r *http.Request) {
-	if !r.URL.Query().Has(duplexParameter) {
-		panic(http.ErrAbortHandler)
-	}
-	w.Header().Set("Location", "?"+r.URL.RawQuery)
-	w.WriteHeader(http.StatusTemporaryRedirect)
+// maxFrame is --max-message, unless that is far above the limit on data. A batch must fit a message of NATS.
+func (e *Endpoint) maxFrame() int {
+	const envelope = 2 << 10
+	return min(e.Sessions.Terms.MaxMessage, max(e.MaxData+envelope, 2*usualBatch))
 }

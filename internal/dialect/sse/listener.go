@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/roomcast/roomcast/internal/dialect/native"
 	"github.com/roomcast/roomcast/internal/event"
@@ -77,18 +78,18 @@ func (l *listener) start(results []hub.JoinResult) {
 	// Each browser is told another time to wait, so that they do not all return at once.
 	first := fmt.Appendf(nil, "retry: %d\n\n", 250+rand.N(1750))
 	rooms, cursors := make([]string, len(results)), make([]string, len(results))
-	var mark []byte // some clients ignore an id that comes without data
+	var marks [][]byte // which also serve clients that ignore an id without data
 	for i, result := range results {
 		rooms[i], cursors[i] = o.joins[i].Room, result.Cursor
 		if o.joins[i].Since != "" && !result.Recovered {
 			first = append(first, withoutIDs.Encode(&event.Event{Kind: event.Gap, Room: rooms[i], Cursor: cursors[i]})...)
 		}
-		if mark == nil && cursors[i] != "" {
-			mark = dataLine(&event.Event{Kind: event.Mark, Room: rooms[i], Cursor: cursors[i]})
+		if result.Cursor != "" {
+			marks = append(marks, startLine(rooms[i], result.Joined))
 		}
 	}
 	l.position, l.ownIDs = newPosition(rooms, cursors), len(rooms) > 1
-	l.send(append(append(first, mark...), l.position.ending...))
+	l.send(slices.Concat(first, bytes.Join(marks, emptyLine), l.position.ending))
 	if len(o.early) > 0 {
 		l.ownIDs = true
 		l.Deliver(o.early)
@@ -143,10 +144,17 @@ func (l *listener) refuse() {
 	}
 }
 
+// stayAway has an EventSource wait for a day before it reconnects.
+const stayAway = "retry: 86400000\n\n"
+
 func (l *listener) End(reason session.Reason, message string) {
 	switch o := l.opening; {
+	case o == nil && reason == session.Kicked: // nothing would refuse it if it came back
+		l.finish(append([]byte(stayAway), closeEvent(reason, message)...), reason)
 	case o == nil:
 		l.finish(closeEvent(reason, message), reason)
+	case reason == session.TimedOut: // its client has done its part
+		l.finish(refusal(o.origin, &event.Error{Code: event.Unavailable, Message: "the token could not be verified in time"}), reason)
 	case o.refused == nil:
 		l.finish(refusal(o.origin, &event.Error{Code: event.Unavailable, Message: message}), reason)
 	default:

@@ -1,64 +1,100 @@
 package sse
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/event"
-	"github.com/roomcast/roomcast/internal/handoff"
+	"github.com/roomcast/roomcast/internal/wshooks"
+	"github.com/roomcast/roomcast/poller"
 )
 
-// maxRelaying is how many batches a node takes to their streams at a time.
-const maxRelaying = 1024
+// postTime is how long a batch may take to arrive, as a WebSocket's message may.
+const postTime = 30 * time.Second
 
 var refusals = map[outcome]problem{
-	busy:      {http.StatusTooManyRequests, event.RateLimited, "the stream is still busy with the batch before this one; send this one again"},
+	unknown:   {http.StatusServiceUnavailable, event.Unavailable, "the stream's node did not answer; send the batch again"},
+	busy:      {http.StatusTooManyRequests, event.RateLimited, "the stream is still busy with earlier batches; send this one again"},
 	outOfTurn: {http.StatusConflict, event.BadRequest, "the batch before this one has not arrived"},
 	gone:      {http.StatusGone, event.NotFound, "no stream has this key"},
 }
 
-// post answers once a batch has reached its stream. The replies to its requests go down that stream.
-func (e *Endpoint) post(w http.ResponseWriter, r *http.Request) {
-	b, body, err := readBatch(r.Body, e.Sessions.Terms.MaxMessage)
+// post is a connection from the head of a POST until its answer, which comes once the batch has
+// reached its stream. It stays on its loop, so a proxy may use it for an upgrade or a stream next.
+type post struct {
+	transport *poller.Conn
+	endpoint  *Endpoint
+	origin    string
+	awaitNext func() // nil if the connection ends with the answer
+	body      []byte
+	missing   int // bytes of the body
+}
+
+// openPost leaves net/http the requests that need more of HTTP than a length, and the refusal of an origin.
+func (e *Endpoint) openPost(transport *poller.Conn, request wshooks.Request) poller.Handler {
+	origin := request.Header("Origin")
+	size, err := strconv.ParseUint(request.Header("Content-Length"), 10, 31)
+	if err != nil || request.Header("Transfer-Encoding") != "" || request.Header("Expect") != "" || !e.allows(origin, request.Header("Host")) {
+		return nil
+	}
+	p := &post{transport: transport, endpoint: e, origin: origin, missing: min(int(size), maxBatch(e.maxFrame())+1)}
+	if p.missing == int(size) && request.Version == "HTTP/1.1" && !strings.Contains(strings.ToLower(request.Header("Connection")), "close") {
+		p.awaitNext = request.AwaitNext
+	}
+	transport.SetTimer(postTime)
+	return p
+}
+
+func (p *post) OnData(data []byte) (consumed int) {
+	consumed = min(len(data), p.missing)
+	p.body, p.missing = append(p.body, data[:consumed]...), p.missing-consumed
+	if p.missing > 0 {
+		p.transport.Retain(cap(p.body))
+		return consumed
+	}
+	b, err := checkBatch(p.body, p.endpoint.maxFrame())
 	if err != nil {
-		writeProblem(w, problemOf(event.AsError(err)))
-		return
+		p.end(refusal(p.origin, event.AsError(err)))
+		return consumed
 	}
-	result := unknown
-	if e.relaying.Add(1) <= maxRelaying {
-		result = e.Relay.send(r.Context(), b, body)
+	if len(b.frames) == 0 { // it only answers a ping, and an idle client should take just one socket
+		p.awaitNext = nil
 	}
-	e.relaying.Add(-1)
-	if result == accepted || result == busy {
-		handoff.KeepAlive(w, r)
-	}
-	switch refused, known := refusals[result]; {
-	case result == accepted:
-		w.WriteHeader(http.StatusNoContent)
-	case known:
-		writeProblem(w, refused)
+	p.transport.Pause()
+	p.endpoint.Relay.send(b, func(result outcome) { p.transport.Post(func() { p.answer(result) }) })
+	return consumed
+}
+
+// answer keeps the connection only for a stream's owner, and only while that reads its answers.
+func (p *post) answer(result outcome) {
+	switch {
+	case result != accepted:
+		p.end(refusals[result].response(p.origin))
+	case p.awaitNext == nil || p.transport.Stalled():
+		p.end(responseHead(http.StatusNoContent, p.origin, lastResponse))
 	default:
-		writeProblem(w, problem{http.StatusServiceUnavailable, event.Unavailable, "the stream's node did not answer; send the batch again"})
+		p.transport.Send(responseHead(http.StatusNoContent, p.origin, ""))
+		p.transport.Retain(0)
+		p.awaitNext()
+		p.transport.Resume()
 	}
 }
 
-// readBatch cuts a batch off after the head of a first frame that is too large,
-// so that its stream refuses that frame as a WebSocket would.
-func readBatch(from io.Reader, maxMessage int) (b batch, body []byte, err error) {
-	limit := max(maxMessage, usualBatch) + batchOverhead
-	if body, err = io.ReadAll(io.LimitReader(from, int64(limit)+1)); err != nil {
-		return b, nil, event.AsBadRequest(fmt.Errorf("reading the body: %w", err))
-	}
-	if b, err = parseBatch(body); err != nil {
-		return b, nil, event.AsBadRequest(err)
-	}
-	if _, _, rest, err := nextFrame(b.frames, maxMessage); errors.Is(err, errTooLarge) {
-		body, b.frames = body[:len(body)-len(rest)], b.frames[:len(b.frames)-len(rest)]
-	}
-	if len(body) > limit {
-		return b, nil, event.TooLarge.Errorf("a batch may have at most %d bytes", limit)
-	}
-	return b, body, nil
+func (p *post) end(response []byte) {
+	p.body = nil
+	p.transport.Retain(0)
+	p.transport.Send(response)
+	p.transport.Close(refusalLinger)
 }
+
+func (p *post) OnTimer() {
+	p.endpoint.Sessions.CountRefusal("timeout")
+	p.end(problem{http.StatusRequestTimeout, event.Unavailable, "the batch did not arrive in time; send it again"}.response(p.origin))
+}
+
+// OnShutdown need not answer, since the client sends its batch again.
+func (p *post) OnShutdown() { p.transport.Close(0) }
+
+func (p *post) OnClose(error) {}

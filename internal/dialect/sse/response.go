@@ -18,18 +18,20 @@ func commonHeaders(origin string) iter.Seq2[string, string] {
 	}
 }
 
-// responseHead starts a response whose body ends with its connection. Chunks would cost every delivery a frame.
+const lastResponse = "Connection: close\r\n"
+
 func responseHead(status int, origin, headers string) []byte {
-	head := fmt.Appendf(make([]byte, 0, 384), "HTTP/1.1 %d %s\r\nConnection: close\r\n%s", status, http.StatusText(status), headers)
+	head := fmt.Appendf(make([]byte, 0, 384), "HTTP/1.1 %d %s\r\n%s", status, http.StatusText(status), headers)
 	for name, value := range commonHeaders(origin) {
 		head = append(append(append(append(head, name...), ": "...), value...), "\r\n"...)
 	}
 	return append(head, "\r\n"...)
 }
 
-// streamHead also tells nginx not to buffer the stream.
+// streamHead starts a body that ends with its connection, since chunks would cost every
+// delivery a frame. It also tells nginx not to buffer.
 func streamHead(origin string) []byte {
-	return responseHead(http.StatusOK, origin, "Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\n")
+	return responseHead(http.StatusOK, origin, lastResponse+"Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\n")
 }
 
 const problemType = "application/problem+json"
@@ -65,10 +67,11 @@ func (p problem) encode() []byte {
 }
 
 // refusal returns a whole response, for a loop to send.
-func refusal(origin string, e *event.Error) []byte {
-	p := problemOf(e)
+func refusal(origin string, e *event.Error) []byte { return problemOf(e).response(origin) }
+
+func (p problem) response(origin string) []byte {
 	body := p.encode()
-	headers := fmt.Sprintf("Content-Type: %s\r\nContent-Length: %d\r\n", problemType, len(body))
+	headers := lastResponse + fmt.Sprintf("Content-Type: %s\r\nContent-Length: %d\r\n", problemType, len(body))
 	switch p.Status {
 	case http.StatusUnauthorized:
 		headers += "WWW-Authenticate: Bearer\r\n"
@@ -76,10 +79,4 @@ func refusal(origin string, e *event.Error) []byte {
 		headers += "Retry-After: 1\r\n"
 	}
 	return append(responseHead(p.Status, origin, headers), body...)
-}
-
-func writeProblem(w http.ResponseWriter, p problem) {
-	w.Header().Set("Content-Type", problemType)
-	w.WriteHeader(p.Status)
-	_, _ = w.Write(p.encode())
 }

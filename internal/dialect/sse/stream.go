@@ -13,6 +13,8 @@ const (
 	// How long a peer gets to read what is queued for it and hang up.
 	closeLinger   = 15 * time.Second
 	refusalLinger = 2 * time.Second
+	// answerTime is how long a client has to answer a ping.
+	answerTime = 10 * time.Second
 	// maxDuration caps a timer, so that no deadline overflows.
 	maxDuration = 100 * 365 * 24 * time.Hour
 )
@@ -36,7 +38,7 @@ type stream struct {
 	ownIDs    bool // of a listener: the shared bytes do not have its ids
 
 	alarm     time.Duration // the session's timer; zero when not set
-	stalledAt time.Duration // when a tick found the socket stalled; zero if the last did not
+	stalledAt time.Duration // since when ticks have found the socket stalled, and nothing read; or zero
 	session   session.Session
 }
 
@@ -89,6 +91,9 @@ func (s *stream) armTimer() {
 	if s.alarm != 0 {
 		wait = min(wait, s.alarm-s.now())
 	}
+	if s.stalledAt != 0 {
+		wait = min(wait, s.stallDeadline()-s.now())
+	}
 	if s.state != closed {
 		s.transport.SetTimer(wait)
 	}
@@ -97,11 +102,11 @@ func (s *stream) armTimer() {
 func (s *stream) OnTimer() {
 	now := s.now()
 	switch {
-	case !s.Stalled() || s.transport.Silence() < now-s.stalledAt && s.stalledAt != 0:
+	case !s.Stalled():
 		s.stalledAt = 0
-	case s.stalledAt == 0:
+	case s.stalledAt == 0 || s.transport.Silence() < now-s.stalledAt:
 		s.stalledAt = now
-	case now-s.stalledAt >= max(s.heartbeat(), minPatience):
+	case now >= s.stallDeadline():
 		s.closeAtLimit("stalled", session.TooSlow, "too slow: nothing has been read for too long")
 	}
 	if now-s.sentAt >= s.heartbeat() {
@@ -114,8 +119,10 @@ func (s *stream) OnTimer() {
 	s.armTimer()
 }
 
-// minPatience is the least time that a client gets to show that it is alive, however short the heartbeat.
-const minPatience = 10 * time.Second
+// stallDeadline gives a client that reads nothing as long as a WebSocket gets.
+func (s *stream) stallDeadline() time.Duration {
+	return s.stalledAt + s.heartbeat() + min(s.heartbeat(), answerTime)
+}
 
 // OnData discards, since nothing follows the request.
 func (s *stream) OnData(p []byte) (consumed int) { return len(p) }

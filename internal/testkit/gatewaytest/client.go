@@ -54,6 +54,8 @@ type Frame struct {
 	Text string `json:"-"`
 	// Bytes is nil unless the frame is binary. Then Text is only its JSON object.
 	Bytes []byte `json:"-"`
+	// EventID is what an EventSource would resume from after this event of a [Stream].
+	EventID string `json:"-"`
 }
 
 func (f Frame) String() string { return fmt.Sprintf("%.300s", f.Text) }
@@ -67,6 +69,7 @@ type Client struct {
 
 	t      testing.TB
 	lastID int64
+	post   func(text string) // takes the place of Conn in a [Stream]
 
 	mu      sync.Mutex
 	frames  []Frame
@@ -118,16 +121,21 @@ func (c *Client) read() {
 		if err == nil {
 			err = json.Unmarshal(text, &f)
 		}
-		c.mu.Lock()
-		if f.Text, c.end = string(text), err; err == nil {
-			c.frames = append(c.frames, f)
-		}
-		c.mu.Unlock()
-		flow.Signal(c.changed)
-		if err != nil {
+		f.Text = string(text)
+		if c.keep(f, err); err != nil {
 			return
 		}
 	}
+}
+
+// keep takes the next frame, or why there are no more.
+func (c *Client) keep(f Frame, end error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.end = end; end == nil {
+		c.frames = append(c.frames, f)
+	}
+	flow.Signal(c.changed)
 }
 
 var errTimedOut = errors.New("nothing came in time")
@@ -176,6 +184,10 @@ func (c *Client) must(what string, matches func(Frame) bool) Frame {
 // SendText sends one text message as it is.
 func (c *Client) SendText(text string) {
 	c.t.Helper()
+	if c.post != nil {
+		c.post(text)
+		return
+	}
 	testkit.Check(c.t, c.Conn.Write(c.t.Context(), websocket.MessageText, []byte(text)))
 }
 
