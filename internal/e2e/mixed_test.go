@@ -39,6 +39,7 @@ func TestTheFirstReleaseSharesAClusterWithThisOne(t *testing.T) {
 		p.checkBans(t)
 		p.checkPacing(t)
 	}
+	checkStreamsBeside(t, old, today)
 	for _, p := range pairs {
 		p.checkDrain(t)
 	}
