@@ -7,12 +7,12 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
-// maxHookBody is more than any call of the gateway.
-const maxHookBody = 16 << 20
+// maxHookBody fits the largest message that a gateway can be set to allow, in base64.
+const maxHookBody = 48 << 20
 
 // VerifyHook reads the body of a call to the auth hook, the publish hook or a webhook, and returns
 // it if the gateway signed it within the last 5 minutes. Otherwise the error is [ErrUnauthorized],
-// or [ErrTooLarge] past 16 MiB, or [ErrBadRequest] if a secret is malformed or the body unreadable.
+// or [ErrTooLarge] past 48 MiB, or [ErrBadRequest] if a secret is malformed or the body unreadable.
 //
 // The secret is the gateway's --hook-secret. During a rotation, give both the old and the
 // new one. A signature by any of them is enough, and empty ones are skipped.

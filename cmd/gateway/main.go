@@ -20,6 +20,8 @@ import (
 type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run the gateway."`
 	Token   tokenCommand   `cmd:"" help:"Print a client's token."`
+	Tail    tailCommand    `cmd:"" help:"Print a room's messages as they come, as JSON lines."`
+	Publish publishCommand `cmd:"" help:"Send a message, or each line of standard input, to a room."`
 	Check   checkCommand   `cmd:"" help:"Validate the configuration and exit."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
@@ -56,8 +58,7 @@ func main() {
 		err = command.Run(sources)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "gateway:", err)
-		os.Exit(1)
+		exit(err)
 	}
 }
 

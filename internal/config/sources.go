@@ -118,6 +118,9 @@ func strayVariables() (stray []string) {
 	for flag := range Flags() {
 		known[Variable(flag)] = true
 	}
+	for _, flag := range connectionFlags {
+		known[Variable(flag)] = true
+	}
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		if strings.HasPrefix(name, Variable("")) && !known[name] && !serviceVariable.MatchString(name) {
