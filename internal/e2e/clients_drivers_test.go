@@ -29,7 +29,6 @@ type login struct {
 }
 
 type clientCommand struct {
-	ID       int    `json:"id"`
 	Op       string `json:"op"`
 	Room     string `json:"room,omitempty"`
 	Data     string `json:"data,omitempty"` // JSON
@@ -94,54 +93,76 @@ func (d *driven) expectConnection(events ...string) {
 	}
 }
 
-var socketOption = sync.OnceValue(webSocketOption)
+// nodeProcess runs client.js for all scenarios of a test, since Node takes long to start.
+type nodeProcess struct {
+	mu      sync.Mutex
+	input   *json.Encoder
+	lastID  int
+	clients sync.Map // from id to *driven
+	answers sync.Map // from id to chan clientAnswer
+}
 
-func driveJS(t *testing.T, l login) *driven {
-	node := testkit.NeedProgram(t, "node")
-	testkit.Build(t, "cmd/gateway") // which embeds client.js, and tells go test's cache of its sources
-	settings, err := json.Marshal(l)
-	testkit.Check(t, err)
-	process := exec.CommandContext(t.Context(), node, "--no-warnings", "testdata/scenario-client.mjs", string(settings))
-	process.Env, process.Stderr = append(os.Environ(), "NODE_OPTIONS="+socketOption()), t.Output()
+// startNode returns nil if there is no Node.
+func startNode(t *testing.T) *nodeProcess {
+	if _, err := exec.LookPath("node"); err != nil {
+		return nil
+	}
+	process := exec.CommandContext(t.Context(), "node", "--no-warnings", "testdata/scenario-clients.mjs")
+	process.Env, process.Stderr = append(os.Environ(), "NODE_OPTIONS="+webSocketOption()), t.Output()
 	input, err := process.StdinPipe()
 	testkit.Check(t, err)
 	output, err := process.StdoutPipe()
 	testkit.Check(t, err)
 	testkit.Check(t, process.Start())
-
-	d, lastID := newDriven(t), 0
-	var answers sync.Map
-	d.start = func(command clientCommand) <-chan clientAnswer {
-		lastID++
-		answer := make(chan clientAnswer, 1)
-		command.ID = lastID
-		answers.Store(lastID, answer)
-		testkit.Check(t, json.NewEncoder(input).Encode(command))
-		return answer
-	}
+	p := &nodeProcess{input: json.NewEncoder(input)}
 	var reading sync.WaitGroup
-	reading.Go(func() {
-		for lines := bufio.NewScanner(output); lines.Scan(); {
-			var line struct {
-				ID                int
-				Event, Connection string
-				clientAnswer
-			}
-			if err := json.Unmarshal(lines.Bytes(), &line); err != nil {
-				t.Errorf("Node printed %s", lines.Bytes())
-			} else if answer, waiting := answers.Load(line.ID); waiting {
-				answer.(chan clientAnswer) <- line.clientAnswer
-			} else if line.Event != "" {
-				d.events <- line.Event
-			} else {
-				d.connection <- line.Connection
-			}
-		}
-	})
+	reading.Go(func() { p.read(t, output) })
 	t.Cleanup(func() {
 		reading.Wait()
 		_ = process.Wait() // the end of the test has killed it
 	})
+	return p
+}
+
+func (p *nodeProcess) read(t *testing.T, output io.Reader) {
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		var line struct {
+			ID, Client        int
+			Event, Connection string
+			clientAnswer
+		}
+		if err := json.Unmarshal(lines.Bytes(), &line); err != nil {
+			t.Errorf("Node printed %s", lines.Bytes())
+		} else if answer, waiting := p.answers.Load(line.ID); waiting {
+			answer.(chan clientAnswer) <- line.clientAnswer
+		} else if d, _ := p.clients.Load(line.Client); line.Event != "" {
+			d.(*driven).events <- line.Event
+		} else {
+			d.(*driven).connection <- line.Connection
+		}
+	}
+}
+
+// send keeps a value under a new id, and then sends what message makes of that id.
+func (p *nodeProcess) send(t *testing.T, in *sync.Map, value any, message func(id int) any) (id int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lastID++
+	in.Store(p.lastID, value)
+	testkit.Check(t, p.input.Encode(message(p.lastID)))
+	return p.lastID
+}
+
+func (p *nodeProcess) drive(t *testing.T, l login) *driven {
+	testkit.NeedProgram(t, "node")
+	d := newDriven(t)
+	which := p.send(t, &p.clients, d, func(id int) any { return map[string]any{"client": id, "login": l} })
+	d.start = func(command clientCommand) <-chan clientAnswer {
+		answer := make(chan clientAnswer, 1)
+		p.send(t, &p.answers, answer, func(id int) any { return map[string]any{"client": which, "id": id, "command": command} })
+		return answer
+	}
+	t.Cleanup(func() { d.call(clientCommand{Op: "close"}) })
 	return d
 }
 

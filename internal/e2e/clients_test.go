@@ -64,7 +64,7 @@ func concurrently(t *testing.T, tests map[string]func(*testing.T)) {
 }
 
 func runScenarios(t *testing.T, scenarios map[string]func(*scenario), flags ...string) {
-	g := new(scenarioGateway)
+	g, node := new(scenarioGateway), startNode(t)
 	hook := startBackend(t, func(w http.ResponseWriter, _ *http.Request, c call) {
 		if c.Type == "message.unconfirmed" {
 			g.unconfirmed.Store(c.Data.Room+c.Data.Cursor, true)
@@ -77,7 +77,7 @@ func runScenarios(t *testing.T, scenarios map[string]func(*scenario), flags ...s
 		"--auth-hook-url", hook, "--webhook-url", hook, "--webhook-events", "message.unconfirmed")...)[0]
 	tests := map[string]func(*testing.T){}
 	for name, run := range scenarios {
-		for language, drive := range map[string]func(*testing.T, login) *driven{"Go": driveGo, "JS": driveJS} {
+		for language, drive := range map[string]func(*testing.T, login) *driven{"Go": driveGo, "JS": node.drive} {
 			id := fmt.Sprint(language, len(tests))
 			tests[name+"/"+language] = func(t *testing.T) {
 				run(&scenario{T: t, gateway: g, drive: drive, link: StartProxy(t, g.Address), user: "user" + id, room: "room" + id})
@@ -388,7 +388,7 @@ func TestBothClientsKeepTheirDeadlines(t *testing.T) {
 		"a silent link is replaced": func(s *scenario) {
 			c := s.connect()
 			c.ok(clientCommand{Op: "join", Room: s.room})
-			// A frozen gateway would not close the socket, as this one does after 10 s without a pong.
+			// Over a link that only loses bytes, the gateway would be the first to close the socket.
 			frozen := Start(s.T, s.gateway.Args...)
 			silent := s.connectWith(login{URL: frozen.SocketURL(), Token: Token(s.user)})
 			frozen.Freeze()

@@ -86,7 +86,7 @@ func (c *shellCommand) exits(exit int, words ...string) {
 	}
 }
 
-func storedData(t *testing.T, n *Node, room string) (data []string) {
+func dataInHistory(t *testing.T, n *Node, room string) (data []string) {
 	t.Helper()
 	response, err := n.Try(http.MethodGet, "/api/v1/rooms/"+room+"/messages?limit=1000", "")
 	testkit.Check(t, err)
@@ -110,12 +110,12 @@ func TestTailAndPublish(t *testing.T) {
 			publish.write("\r\n  \n\uFEFF{\"a\": 9007199254740993}\r\n\"last\"").wait(0)
 			run(t, "publish", "lines", "-", "--key=run").write("\uFEFF1\n").wait(0)
 			run(t, "publish", "lines", "--text").write("\xff\xfe<\x00\xe9\x00\r\x00\n\x00").wait(0)
-			equal(t, "stored", storedData(t, n, "lines"), []string{"1", `{"a": 9007199254740993}`, `"last"`, `"<é"`})
+			equal(t, "stored", dataInHistory(t, n, "lines"), []string{"1", `{"a": 9007199254740993}`, `"last"`, `"<é"`})
 		},
 		"a bad line stops the rest": func(t *testing.T) {
 			run(t, "publish", "bad").write("1\n\nhello\n2\n").wait(1, "line 3", "not JSON", "--text")
 			run(t, "publish", "bad").write(`"`+strings.Repeat("x", 70_000)+"\"\n3\n").wait(1, "line 1", "too_large", "--max-message")
-			equal(t, "stored", storedData(t, n, "bad"), []string{"1"})
+			equal(t, "stored", dataInHistory(t, n, "bad"), []string{"1"})
 		},
 		"tail prints each event on one line": func(t *testing.T) {
 			run(t, "publish", "events", "{\n  \"text\": \"a\\nb\"\n}").wait(0)
@@ -213,4 +213,9 @@ func TestTailAndPublish(t *testing.T) {
 			}
 		},
 	})
+}
+
+func TestTheManualsShellExamplesWork(t *testing.T) {
+	t.Parallel()
+	follow(t, "docs/shell.md")
 }
