@@ -3,76 +3,69 @@
 package client_test
 
 import (
-	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
-	"log/slog"
+	"log"
+	mathrand "math/rand/v2"
 	"net/http"
 	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
-
-	"github.com/alecthomas/kong"
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/roomcast/roomcast/internal/config"
-	"github.com/roomcast/roomcast/internal/node"
-	"github.com/roomcast/roomcast/internal/testkit"
-	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-// TestMain runs a gateway for the examples, which find it in the variables that its users
-// would set. The client's other tests are in internal/e2e.
+// TestMain runs a gateway for the examples, which find it in the variables that its users would
+// set. The client's other tests are in internal/e2e.
+//
+// It imports nothing of the server or of internal/testkit, because go mod tidy downloads whatever
+// a package's tests import, also in the modules that only use the package.
 func TestMain(m *testing.M) {
-	leaks := testkit.WatchLeaks()
-	stop := startGateway()
-	code := m.Run()
-	stop()
-	if err := leaks(); err != nil && code == 0 {
-		fmt.Fprintln(os.Stderr, "FAIL: the examples leaked:", err)
-		code = 1
-	}
-	os.Exit(code)
-}
-
-func must(err error) {
-	if err != nil {
-		panic(err)
+	if err := withGateway(func() { m.Run() }); err != nil {
+		log.Fatal(err)
 	}
 }
 
-func startGateway() (stop func()) {
+func withGateway(run func()) error {
 	dir, err := os.MkdirTemp("", "roomcast-examples")
-	must(err)
-	host := gatewaytest.Host()
-	for name, value := range map[string]string{
-		"GATEWAY_URL": "ws://" + host + ":20080/ws", "GATEWAY_ADMIN_URL": "http://" + host + ":20081",
-		"GATEWAY_ADMIN_KEY": gatewaytest.AdminKey, "GATEWAY_JWT_SECRET": gatewaytest.JWTSecret,
-	} {
-		must(os.Setenv(name, value))
+	if err != nil {
+		return err
 	}
-	settings, sources := new(config.Settings), new(config.Sources)
-	_, err = kong.Must(settings, append(config.Readers(), kong.Resolvers(sources))...).
-		Parse([]string{"--dev", "--listen", host + ":20080", "--admin-listen", host + ":20081", "--data-dir", dir})
-	must(err)
-	must(settings.Complete(sources))
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		must(node.Run(ctx, settings, node.Reloading{}, "test", slog.New(slog.DiscardHandler), prometheus.NewRegistry()))
+	defer os.RemoveAll(dir)
+	binary := filepath.Join(dir, "gateway")
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/gateway").CombinedOutput(); err != nil {
+		return fmt.Errorf("building the gateway: %w\n%s", err, output)
+	}
+	// On a loopback address of its own, fixed ports are free.
+	host := fmt.Sprintf("127.%d.%d.%d", 1+mathrand.N(254), mathrand.N(256), 1+mathrand.N(254))
+	clients, admin := host+":20080", host+":20081"
+	gateway := exec.Command(binary, "serve", "--dev", "--listen", clients, "--admin-listen", admin, "--data-dir", filepath.Join(dir, "data"), "--log-level=error")
+	for name, value := range map[string]string{
+		"GATEWAY_URL": "ws://" + clients + "/ws", "GATEWAY_ADMIN_URL": "http://" + admin,
+		"GATEWAY_ADMIN_KEY": rand.Text(), "GATEWAY_JWT_SECRET": rand.Text() + rand.Text(),
+	} {
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+		gateway.Env = append(gateway.Env, name+"="+value)
+	}
+	// An example that fails ends the process, and so runs no deferred call.
+	gateway.Stderr, gateway.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := gateway.Start(); err != nil {
+		return err
+	}
+	defer func() {
+		_ = gateway.Process.Kill() // fails only if it has ended
+		_ = gateway.Wait()
 	}()
-	for deadline := time.Now().Add(testkit.Patience); ; time.Sleep(10 * time.Millisecond) {
-		response, err := http.Get("http://" + host + ":20080/readyz")
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		response, err := http.Get("http://" + clients + "/readyz")
 		if err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
-			break
-		} else if time.Now().After(deadline) {
-			panic("the gateway did not become ready")
+			run()
+			return nil
 		}
 	}
-	return func() {
-		http.DefaultClient.CloseIdleConnections()
-		cancel()
-		<-ended
-		must(os.RemoveAll(dir))
-	}
+	return errors.New("the gateway did not become ready")
 }

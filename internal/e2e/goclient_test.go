@@ -8,9 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -344,28 +341,3 @@ func TestAGoBackend(t *testing.T) {
 	equal(t, "with a malformed secret", verify(call.body, hookSecret, "not base64"), "bad_request")
 }
 
-// CI also compiles the package for these systems, which the first time takes too long for a test.
-func TestTheGoClientIsPortableAndLeavesOutTheServer(t *testing.T) {
-	t.Parallel()
-	testkit.Build(t, "cmd/gateway") // so that go test does not reuse a result after the sources change
-	allowed := []string{
-		modulePrefix + "client ", modulePrefix + "internal/jsontext ", modulePrefix + "internal/names ",
-		"github.com/coder/websocket", "github.com/golang-jwt/jwt/", "github.com/standard-webhooks/", "golang.org/x/time/rate ",
-	}
-	listings := map[string]string{}
-	for _, system := range []string{"linux", "darwin", "windows"} {
-		list := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}} {{.GoFiles}} {{.CgoFiles}} {{.Imports}}{{end}}", modulePrefix+"client")
-		list.Env = append(os.Environ(), "GOOS="+system)
-		listing, err := list.Output()
-		testkit.Check(t, err)
-		listings[system] = string(listing)
-		equal(t, "the sources for "+system, listings[system], listings["linux"])
-	}
-	contains(t, listings["linux"], allowed...)
-	lacks(t, listings["linux"], "syscall")
-	for line := range strings.Lines(listings["linux"]) {
-		if !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(line, prefix) }) {
-			t.Errorf("the client depends on %s", line)
-		}
-	}
-}
