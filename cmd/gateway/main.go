@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -28,6 +29,8 @@ type commands struct {
 
 // hangups gets SIGHUP. One that comes during a reload waits there, and leads to another.
 var hangups = make(chan os.Signal, 1)
+
+var negativeNumberAsFlag = regexp.MustCompile(`unknown flag -\d`)
 
 func newParser(into *commands, sources *config.Sources) *kong.Kong {
 	return kong.Must(into, append(config.Readers(), kong.Name("gateway"), kong.Resolvers(sources),
@@ -53,6 +56,8 @@ func main() {
 	command, err := parser.Parse(args)
 	if err != nil && strings.HasPrefix(args[0], "-") {
 		err = errors.New("a command comes first, as in: gateway serve --dev")
+	} else if err != nil && args[0] == "publish" && negativeNumberAsFlag.MatchString(err.Error()) {
+		err = errors.New("data that starts with - needs -- before it, as in: gateway publish lobby -- -5")
 	}
 	if err == nil {
 		err = command.Run(sources)

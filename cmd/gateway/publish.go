@@ -20,6 +20,7 @@ import (
 	"github.com/roomcast/roomcast/client"
 	"github.com/roomcast/roomcast/internal/config"
 	"github.com/roomcast/roomcast/internal/jsontext"
+	"github.com/roomcast/roomcast/internal/names"
 )
 
 // maxLine fits the largest message that a gateway can be set to allow, in base64.
@@ -61,15 +62,14 @@ type unpublished struct{ error }
 func (u unpublished) Unwrap() error { return u.error }
 
 func (c *publishCommand) Run(sources *config.Sources) error {
-	if err := cmp.Or(c.Connection.Complete(sources), c.Admin.Complete(sources)); err != nil {
+	if err := cmp.Or(c.Connection.Complete(sources), c.Admin.Complete(sources), names.CheckRoom(c.Room)); err != nil {
 		return err
 	}
 	if c.Timeout.Duration <= 0 {
 		return errors.New("--timeout must be more than zero")
 	}
-	fromInput := c.Data == nil || *c.Data == "-"
 	var data any
-	if !fromInput {
+	if !c.fromInput() {
 		var err error
 		if data, err = c.parse(*c.Data); err != nil {
 			return err
@@ -90,7 +90,7 @@ func (c *publishCommand) Run(sources *config.Sources) error {
 			defer connection.Close()
 			to = connection
 		}
-		if fromInput {
+		if c.fromInput() {
 			return c.publishLines(ctx, to, opts)
 		}
 		answer, err := c.publish(ctx, to, data, opts)
@@ -103,6 +103,8 @@ func (c *publishCommand) Run(sources *config.Sources) error {
 		return nil
 	})
 }
+
+func (c *publishCommand) fromInput() bool { return c.Data == nil || *c.Data == "-" }
 
 // asBackend never lets an admin key that happens to be in the environment send
 // a message to another gateway than the one that was named.
@@ -161,7 +163,9 @@ func (c *publishCommand) parse(text string) (any, error) {
 		return data, nil
 	}
 	var data json.RawMessage
-	if err := json.Unmarshal([]byte(text), &data); err != nil {
+	if err := json.Unmarshal([]byte(text), &data); err != nil && c.fromInput() {
+		return nil, fmt.Errorf("the line is not JSON (%w); put each value on one line, as jq -c does, or send plain text with --text", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("the data is not JSON (%w); send plain text with --text", err)
 	}
 	return data, nil

@@ -115,6 +115,7 @@ func TestTailAndPublish(t *testing.T) {
 		"a bad line stops the rest": func(t *testing.T) {
 			run(t, "publish", "bad").write("1\n\nhello\n2\n").wait(1, "line 3", "not JSON", "--text")
 			run(t, "publish", "bad").write(`"`+strings.Repeat("x", 70_000)+"\"\n3\n").wait(1, "line 1", "too_large", "--max-message")
+			run(t, "publish", "bad").write("{\n  \"a\": 1\n}\n").wait(1, "line 1", "jq -c")
 			equal(t, "stored", dataInHistory(t, n, "bad"), []string{"1"})
 		},
 		"tail prints each event on one line": func(t *testing.T) {
@@ -142,6 +143,14 @@ func TestTailAndPublish(t *testing.T) {
 			link.Mend()
 			tail.expect(`"data":3`)
 			tail.wait(0, "reconnecting")
+		},
+		"publish gives up on a gateway that has died": func(t *testing.T) {
+			link := StartProxy(t, n.Address)
+			publish := startCommand(t, "ws://"+link.Address, token, "publish", "died", "--timeout=5s")
+			publish.write("1\n").expect(`"cursor"`)
+			link.Cut()
+			publish.write("2\n3\n").wait(75, "stopped at line 2", "unavailable")
+			equal(t, "stored", dataInHistory(t, n, "died"), []string{"1"})
 		},
 		"a token file is read again": func(t *testing.T) {
 			file, link := File(t, "token", "\uFEFF"+Token("old")+"\r\n"), StartProxy(t, n.Address)
@@ -203,6 +212,8 @@ func TestTailAndPublish(t *testing.T) {
 				{n.URL(), "", "tail lobby --token-file=absent", 1, "no such file"},
 				{n.URL(), reader, "publish lobby 1", 1, "forbidden"},
 				{n.URL(), reader, "publish lobby hello", 1, "--text"},
+				{n.URL(), reader, "publish lobby -1.5", 1, "needs -- before it"},
+				{n.URL(), token[0], "publish team:*", 1, "cannot contain *"},
 				{n.Address, reader, "tail lobby", 1, "ws://HOST:PORT/ws"},
 				{n.URL() + "/elsewhere", reader, "tail lobby", 75, "404"},
 				{"ws://" + down.Address, reader, "publish lobby 1", 75, "cannot connect"},
