@@ -54,15 +54,6 @@ type scenario struct {
 	user, room string
 }
 
-// concurrently runs subtests that mostly wait, without taking the turns of t.Parallel from other tests.
-func concurrently(t *testing.T, tests map[string]func(*testing.T)) {
-	var running sync.WaitGroup
-	for name, test := range tests {
-		running.Go(func() { t.Run(name, test) })
-	}
-	running.Wait()
-}
-
 func runScenarios(t *testing.T, scenarios map[string]func(*scenario), flags ...string) {
 	g, node := new(scenarioGateway), startNode(t)
 	hook := startBackend(t, func(w http.ResponseWriter, _ *http.Request, c call) {
@@ -84,7 +75,7 @@ func runScenarios(t *testing.T, scenarios map[string]func(*scenario), flags ...s
 			}
 		}
 	}
-	concurrently(t, tests)
+	testkit.Concurrently(t, tests)
 }
 
 func (s *scenario) url() string { return "ws://" + s.link.Address + "/ws" }

@@ -87,7 +87,7 @@ func TestTheGoClient(t *testing.T) {
 	t.Parallel()
 	n := Start(t, "--history-size=5000", rules(t, liveRooms))
 	const overflow = 2200 // more than twice what waits for a reader
-	concurrently(t, map[string]func(*testing.T){
+	testkit.Concurrently(t, map[string]func(*testing.T){
 		"a slow reader loses no stored message": func(t *testing.T) {
 			link := StartProxy(t, n.Address)
 			c := dialGo(t, link.Address, Token("ada"))
@@ -340,4 +340,3 @@ func TestAGoBackend(t *testing.T) {
 	equal(t, "with no secret", verify(call.body, ""), "bad_request")
 	equal(t, "with a malformed secret", verify(call.body, hookSecret, "not base64"), "bad_request")
 }
-

@@ -103,7 +103,7 @@ func TestTailAndPublish(t *testing.T) {
 	n := Start(t, rules(t, "[[rooms]]\nmatch = '*'\nslots = 'any'\n"))
 	token := []string{"GATEWAY_TOKEN=" + Token("ada")}
 	run := func(t *testing.T, args ...string) *shellCommand { return startCommand(t, n.URL(), token, args...) }
-	concurrently(t, map[string]func(*testing.T){
+	testkit.Concurrently(t, map[string]func(*testing.T){
 		"lines as people write them": func(t *testing.T) {
 			publish := run(t, "publish", "lines", "--key=run")
 			publish.write("1\n").expect(`"cursor"`) // before any more input
