@@ -4,16 +4,20 @@ import (
 	"bytes"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
 
+	"github.com/roomcast/roomcast/internal/testkit"
 	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-// fault is given a connection's message pushes so far, and returns those to
+// fault is given a connection's deliveries so far, and returns those to
 // pass on in place of the newest.
 type fault func(pushes [][]byte) [][]byte
 
@@ -31,13 +35,29 @@ func at(replacements map[int][]int) fault {
 	}
 }
 
+// without also drops every delivery that has some text.
+func (f fault) without(text string) fault {
+	return func(pushes [][]byte) [][]byte {
+		return slices.DeleteFunc(f(pushes), func(push []byte) bool { return bytes.Contains(push, []byte(text)) })
+	}
+}
+
+// delivery matches a message, a slot's value, or an event of pusher.js.
+var delivery = regexp.MustCompile(`^{("op":"message"|"op":"state"|"event":"k6")`)
+
 func hangUp(conn *websocket.Conn) { _ = conn.CloseNow() } // fails only if it is closed already
 
 // startFaultyProxy returns the URL of a proxy that spoils the node's deliveries.
 func startFaultyProxy(t *testing.T, node *gatewaytest.Node, spoil fault) string {
+	plain := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: node.Address})
+	plain.Transport = node.HTTP.Transport
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Upgrade") == "" { // Pusher's HTTP API
+			plain.ServeHTTP(w, r)
+			return
+		}
 		ctx := t.Context()
-		gateway, err := node.TryDial(ctx)
+		gateway, _, err := websocket.Dial(ctx, node.URL()+r.RequestURI, &websocket.DialOptions{HTTPClient: node.HTTP}) //nolint:bodyclose // the library does
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return
@@ -59,7 +79,7 @@ func startFaultyProxy(t *testing.T, node *gatewaytest.Node, spoil fault) string 
 		go relay(client, gateway, func(frame []byte) [][]byte { return [][]byte{frame} })
 		var pushes [][]byte
 		relay(gateway, client, func(frame []byte) [][]byte {
-			if !bytes.HasPrefix(frame, []byte(`{"op":"message"`)) {
+			if !delivery.Match(frame) {
 				return [][]byte{frame}
 			}
 			pushes = append(pushes, frame)
@@ -67,7 +87,7 @@ func startFaultyProxy(t *testing.T, node *gatewaytest.Node, spoil fault) string 
 		})
 	}))
 	t.Cleanup(proxy.Close)
-	return "ws" + strings.TrimPrefix(proxy.URL, "http")
+	return "ws" + strings.TrimPrefix(proxy.URL, "http") + "/ws"
 }
 
 // One member sends itself five messages, so every count is known exactly.
@@ -94,4 +114,28 @@ func TestEachFaultIsCountedAndFailsTheRun(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Each run has one member, and five rounds, events or values of one slot.
+func TestNotificationsStateAndPusherCountTheirFaults(t *testing.T) {
+	needK6(t)
+	node := gatewaytest.Start(t, pusherApp...)
+	type counts struct{ Lost, Doubled, Misordered, Failures int }
+	check := func(script string, spoil fault, exit int, want counts) func(*testing.T) {
+		return func(t *testing.T) {
+			o := run(t, script, aim(node), "WS_URL="+startFaultyProxy(t, node, spoil), "CONNECTIONS=1", "SLOTS=1", "TIMEOUT=5s")
+			o.expect(exit, "")
+			m := o.Metrics
+			testkit.Equal(t, o.output, counts{m["messages_lost"].Count, m["messages_doubled"].Count, m["messages_misordered"].Count, m["failures"].Count}, want)
+		}
+	}
+	const lastValue = `"seq":4`
+	testkit.Concurrently(t, map[string]func(*testing.T){
+		// A round has two messages. The second round comes after the third, and the last not at all.
+		"notifications": check("notify.js", at(map[int][]int{1: {1, 1}, 3: {}, 4: {}, 6: {6, 3, 4}, 9: {}, 10: {}}), exitThresholds, counts{2, 1, 2, 0}),
+		"Pusher":        check("pusher.js", at(map[int][]int{1: {1, 1}, 2: {}, 3: {3, 2}, 5: {}}), exitThresholds, counts{1, 1, 1, 0}),
+		// The member and the one that joins late each lack the last value.
+		"state":                       check("state.js", at(map[int][]int{1: {1, 1}, 2: {}, 3: {3, 2}}).without(lastValue), exitThresholds, counts{2, 1, 1, 0}),
+		"a skipped value is no fault": check("state.js", at(map[int][]int{2: {}, 4: {}}), 0, counts{}),
+	})
 }

@@ -28,6 +28,9 @@ const connections = 20
 // brief makes a script small and short, and patient with a busy machine.
 var brief = []string{"CONNECTIONS=20", "ROOM_SIZE=5", "VUS=2", "DURATION=1s", "RATE=5", "STORMS=2", "TIMEOUT=30s", "MAX_LATENCY=30s"}
 
+// pusherApp is a gateway's flags for the app that aim names.
+var pusherApp = []string{"--pusher-app-id=7", "--pusher-key=key", "--pusher-secret=a-pusher-secret-for-tests"}
+
 func needK6(t *testing.T) {
 	t.Helper()
 	switch _, err := exec.LookPath("k6"); {
@@ -76,6 +79,7 @@ func aim(nodes ...*gatewaytest.Node) []string {
 	return []string{
 		"WS_URL=" + strings.Join(urls, ","), "ADMIN_URL=" + nodes[0].AdminURL(),
 		"ADMIN_KEY=" + gatewaytest.AdminKey, "JWT_SECRET=" + gatewaytest.JWTSecret,
+		"PUSHER_APP_ID=7", "PUSHER_KEY=key", "PUSHER_SECRET=a-pusher-secret-for-tests",
 	}
 }
 
@@ -118,22 +122,45 @@ func (o outcome) crossed() (metrics []string) {
 	return metrics
 }
 
+func allPass(t *testing.T, scripts []string, nodes []*gatewaytest.Node) {
+	tests := map[string]func(*testing.T){}
+	for _, script := range scripts {
+		tests[filepath.Base(script)] = func(t *testing.T) { passes(t, script, nodes) }
+	}
+	testkit.Concurrently(t, tests)
+}
+
+// passes requires a script to deliver each message to every member of its room.
+func passes(t *testing.T, script string, nodes []*gatewaytest.Node) {
+	o := run(t, script, aim(nodes...))
+	o.expect(0, "connect_time")
+	readers := 5
+	switch filepath.Base(script) {
+	case "smoke.js", "fanout.js":
+		readers = connections
+	case "state.js": // no slot is set twice, so no value is skipped, and the late member gets them all
+		readers++
+	}
+	if sent, received := o.Metrics["messages_sent"].Count, o.Metrics["messages_received"].Count; received != sent*readers {
+		t.Errorf("%d messages made %d deliveries, want %d for each", sent, received, readers)
+	}
+}
+
 func TestScriptsPassAcrossTwoNodes(t *testing.T) {
 	needK6(t)
-	nodes := gatewaytest.StartOn(t, gatewaytest.NewNATS(t).Start(), 2)
-	for _, script := range scripts(t) {
-		t.Run(script, func(t *testing.T) {
-			roomSize := 5
-			if script == "smoke.js" || script == "fanout.js" {
-				roomSize = connections
-			}
-			o := run(t, script, aim(nodes...))
-			o.expect(0, "connect_time")
-			if sent, received := o.Metrics["messages_sent"].Count, o.Metrics["messages_received"].Count; received != sent*roomSize {
-				t.Errorf("%d messages made %d deliveries in rooms of %d", sent, received, roomSize)
-			}
-		})
+	nodes := gatewaytest.StartOn(t, gatewaytest.NewNATS(t).Start(), 2, pusherApp...)
+	allPass(t, scripts(t), nodes)
+	for _, node := range nodes {
+		node.AwaitMetric("roomcast_state_bytes", 0) // state.js clears its slots
 	}
+}
+
+func TestTheFirstReleasesScriptsStillPass(t *testing.T) {
+	needK6(t)
+	old, err := filepath.Glob(filepath.Join(testkit.ReleaseFiles(t, testkit.FirstRelease, "k6"), "k6", "*.js"))
+	testkit.Check(t, err)
+	testkit.Equal(t, "the number of scripts", len(old), 6)
+	allPass(t, old, gatewaytest.StartOn(t, gatewaytest.NewNATS(t).Start(), 2))
 }
 
 func TestScriptsFailAgainstAStoppedGateway(t *testing.T) {
@@ -156,7 +183,7 @@ func TestDevModeWithoutHistory(t *testing.T) {
 
 func TestWrongSettingsAreNamed(t *testing.T) {
 	needK6(t)
-	target := aim(gatewaytest.Start(t))
+	target := aim(gatewaytest.Start(t, pusherApp...))
 	for _, c := range []struct {
 		script, change string
 		exit           int
@@ -166,6 +193,8 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		{"admin.js", "ADMIN_KEY=wrong", exitAborted, "401"},
 		{"chat.js", "JWT_SECRET=" + strings.Repeat("wrong", 8), exitAborted, "unauthorized"},
 		{"chat.js", "DURATION=30", exitException, "DURATION must be a duration"},
+		{"pusher.js", "PUSHER_APP_ID=", exitException, "--pusher-app-id"},
+		{"pusher.js", "PUSHER_SECRET=wrong", exitAborted, "invalid signature"},
 		{"idle.js", "CONNECTIONS=many", exitException, "CONNECTIONS must be a positive number"},
 	} {
 		t.Run(c.change, func(t *testing.T) { run(t, c.script, target, c.change).expect(c.exit, c.says) })

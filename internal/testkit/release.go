@@ -21,15 +21,48 @@ var releases sync.Map // from commit to func() (string, error)
 // In a checkout without that commit it calls [Unavailable].
 func BuildRelease(t testing.TB, commit string) string {
 	t.Helper()
+	repository := repositoryWith(t, commit)
+	once, _ := releases.LoadOrStore(commit, sync.OnceValues(func() (string, error) { return buildRelease(repository, commit) }))
+	binary, err := once.(func() (string, error))()
+	Check(t, err)
+	return binary
+}
+
+// ReleaseFiles returns a temporary directory with some files or folders as they were at a
+// commit, under their paths in the repository. In a checkout without that commit it calls [Unavailable].
+func ReleaseFiles(t testing.TB, commit string, paths ...string) string {
+	t.Helper()
+	repository, dir := repositoryWith(t, commit), t.TempDir()
+	Check(t, extract(repository, commit, dir, paths...))
+	return dir
+}
+
+func repositoryWith(t testing.TB, commit string) string {
+	t.Helper()
 	root, err := exec.Command("git", "rev-parse", "--show-toplevel").Output()
 	repository := strings.TrimSpace(string(root))
 	if err != nil || exec.Command("git", "-C", repository, "cat-file", "-e", commit+"^{commit}").Run() != nil {
 		Unavailable(t, "this test needs a git checkout that has commit %s; try git fetch --unshallow", commit)
 	}
-	once, _ := releases.LoadOrStore(commit, sync.OnceValues(func() (string, error) { return buildRelease(repository, commit) }))
-	binary, err := once.(func() (string, error))()
-	Check(t, err)
-	return binary
+	return repository
+}
+
+// extract takes no paths for all of them.
+func extract(repository, commit, dir string, paths ...string) error {
+	archive := filepath.Join(dir, "source.tar")
+	if err := runIn(repository, "git", append([]string{"archive", "-o", archive, commit}, paths...)...); err != nil {
+		return err
+	}
+	return runIn(dir, "tar", "-xf", archive)
+}
+
+func runIn(dir, program string, args ...string) error {
+	command := exec.Command(program, args...)
+	command.Dir = dir
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", command, err, output)
+	}
+	return nil
 }
 
 func buildRelease(repository, commit string) (binary string, err error) {
@@ -50,16 +83,11 @@ func buildRelease(repository, commit string) (binary string, err error) {
 		return "", err
 	}
 	defer os.RemoveAll(source)
-	for _, line := range [][]string{
-		{"git", "-C", repository, "archive", "-o", filepath.Join(source, "source.tar"), commit},
-		{"tar", "-xf", "source.tar"},
-		{"go", "build", "-buildvcs=false", "-race=false", "-o", "built", "./cmd/gateway"},
-	} {
-		command := exec.Command(line[0], line[1:]...)
-		command.Dir = source
-		if output, err := command.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("building commit %s: %s: %w\n%s", commit, line[0], err, output)
-		}
+	if err := extract(repository, commit, source); err != nil {
+		return "", err
+	}
+	if err := runIn(source, "go", "build", "-buildvcs=false", "-race=false", "-o", "built", "./cmd/gateway"); err != nil {
+		return "", fmt.Errorf("building commit %s: %w", commit, err)
 	}
 	// The tests of another package may be building it too, and must never run half a file.
 	return binary, os.Rename(filepath.Join(source, "built"), binary)

@@ -23,7 +23,7 @@ export class Connection {
   #onPush;
   #nextId = OPENING + 1;
   #lastError = "";
-  /** @type {Map<number, (outcome: Frame | Error) => void>} */
+  /** @type {Map<number | string, (outcome: Frame | Error) => void>} */
   #waiting = new Map();
 
   /**
@@ -33,10 +33,10 @@ export class Connection {
   constructor(url, onPush) {
     this.url = url;
     this.#onPush = onPush;
-    this.opened = this.#await(OPENING, "connecting");
+    this.opened = this.awaitReply(OPENING, "connecting");
     this.#socket = new WebSocket(url);
     this.#socket.onopen = () => this.#waiting.get(OPENING)?.({});
-    this.#socket.onmessage = (event) => this.open && this.#receive(JSON.parse(String(event?.data)));
+    this.#socket.onmessage = (event) => this.open && this.receive(JSON.parse(String(event?.data)));
     this.#socket.onerror = (event) => this.#ended(String(event?.error));
     this.#socket.onclose = () => this.#ended("closed by the gateway");
     live.add(this);
@@ -54,8 +54,8 @@ export class Connection {
   request(op, fields) {
     if (!this.open) return Promise.reject(new Error(`${op} at ${this.url}: the connection has ended`));
     const id = this.#nextId++;
-    this.#socket.send(JSON.stringify({ op, id, ...fields }));
-    return this.#await(id, op);
+    this.send({ op, id, ...fields });
+    return this.awaitReply(id, op);
   }
 
   /** Nothing is passed on after this, even what has already arrived. */
@@ -66,11 +66,20 @@ export class Connection {
   }
 
   /**
-   * @param {number} id
+   * @protected
+   * @param {Frame} frame
+   */
+  send(frame) {
+    this.#socket.send(JSON.stringify(frame));
+  }
+
+  /**
+   * @protected
+   * @param {number | string} id
    * @param {string} what
    * @returns {Promise<Frame>}
    */
-  #await(id, what) {
+  awaitReply(id, what) {
     return new Promise((resolve, reject) => {
       /** @param {Frame | Error} outcome */
       const finish = (outcome) => {
@@ -84,8 +93,11 @@ export class Connection {
     });
   }
 
-  /** @param {Frame} frame */
-  #receive(frame) {
+  /**
+   * @protected
+   * @param {Frame} frame
+   */
+  receive(frame) {
     if (frame.op === "ok") {
       this.#waiting.get(frame.id)?.(frame);
     } else if (frame.op === "error") {

@@ -1,5 +1,5 @@
 // Every sender numbers its messages from zero, and every member checks the numbers.
-import { doubled, latency, misordered, received } from "./metrics.js";
+import { doubled, expect, latency, misordered, received } from "./metrics.js";
 import { PAYLOAD } from "./settings.js";
 
 /** @typedef {{ from: string, seq: number, at: number, pad: string }} Data */
@@ -21,6 +21,8 @@ export class Ledger {
   distinct = 0;
   /** @type {Map<string, { next: number, skipped?: Set<number> }>} */
   #senders = new Map();
+  /** @type {Map<string, number>} the number of the value that each slot has now */
+  slots = new Map();
 
   /**
    * @param {Data} data
@@ -41,5 +43,23 @@ export class Ledger {
     } else {
       doubled.add(1);
     }
+  }
+
+  /**
+   * Takes a slot's value. Unlike messages, values may be skipped.
+   * @param {string} slot
+   * @param {Data | null} data null if the slot was cleared
+   * @param {boolean} timed false for a value that was set before the join
+   */
+  recordValue(slot, data, timed) {
+    if (!data) return void this.slots.delete(slot);
+    const { from, seq, at } = data;
+    received.add(1);
+    if (timed) latency.add(Date.now() - at);
+    expect(from === slot, `the slot ${slot} does not get a value of ${from}`);
+    const before = this.slots.get(slot) ?? -1;
+    if (seq === before) doubled.add(1);
+    if (seq < before) misordered.add(1);
+    this.slots.set(slot, seq);
   }
 }

@@ -39,14 +39,11 @@ export class Member {
    */
   async enter() {
     const started = Date.now();
-    const since = this.cursor;
     this.#joinedAt = Infinity;
-    this.connection = new Connection(WS_URLS[this.#node++ % WS_URLS.length], (push) => this.#onPush(push));
+    this.connection = this.connect(WS_URLS[this.#node++ % WS_URLS.length]);
     try {
       await this.connection.opened;
-      this.id = (await this.request("hello", credentials(this.user, this.room.name))).conn;
-      const reply = await this.request("join", { room: this.room.name, since });
-      this.cursor ??= reply.cursor;
+      const reply = await this.join();
       this.#joinedAt = Date.now();
       connectTime.add(this.#joinedAt - started);
       return reply;
@@ -54,6 +51,30 @@ export class Member {
       this.connection.close();
       throw error;
     }
+  }
+
+  /**
+   * @protected
+   * @param {string} url
+   */
+  connect(url) {
+    return new Connection(url, (push) => this.onPush(push));
+  }
+
+  /**
+   * @protected
+   * @param {object} [fields] more for the join
+   */
+  async join(fields) {
+    this.id = (await this.request("hello", credentials(this.user, this.room.name))).conn;
+    const reply = await this.request("join", { room: this.room.name, since: this.cursor, ...fields });
+    this.cursor ??= reply.cursor;
+    return reply;
+  }
+
+  /** How many of the room's messages it has yet to get. */
+  missing() {
+    return Math.max(0, this.room.expected - this.ledger.distinct);
   }
 
   /**
@@ -69,17 +90,22 @@ export class Member {
     await this.request("publish", { room: this.room.name, data: this.room.nextData(this.user) }).catch(fail);
   }
 
-  /** @param {import("./connection.js").Frame} push */
-  #onPush(push) {
+  /**
+   * @protected
+   * @param {import("./connection.js").Frame} push
+   */
+  onPush(push) {
     this.cursor = push.cursor ?? this.cursor;
     if (push.op === "direct") {
       this.directs++;
     } else if (push.op === "gap") {
       fail(`the gateway reported a gap in ${push.room}`);
-    } else if (push.op === "message" && push.room !== this.room.name) {
-      fail(`a member of ${this.room.name} got a message of ${push.room}`);
+    } else if (push.room && push.room !== this.room.name) {
+      fail(`a member of ${this.room.name} got a ${push.op} of ${push.room}`);
     } else if (push.op === "message") {
       this.ledger.record(push.data, push.data.at >= this.#joinedAt);
+    } else if (push.op === "state") {
+      this.ledger.recordValue(push.slot, push.data, push.data?.at >= this.#joinedAt);
     }
   }
 }
@@ -87,18 +113,21 @@ export class Member {
 export class Room {
   /** How many messages each member must have by the end. */
   expected = 0;
-  /** @type {Map<string, number>} */
-  #sentBy = new Map();
+  /** @type {Map<string, number>} how many messages each sender has made */
+  sentBy = new Map();
   #turn = 0;
+  /** @type {Promise<unknown>} */
+  #lastCall = Promise.resolve();
 
   /**
    * @param {string} name
    * @param {number} size
    * @param {number} [firstMember] keeps users apart where several virtual users fill one room
+   * @param {typeof Member} [Kind]
    */
-  constructor(name, size, firstMember = 0) {
+  constructor(name, size, firstMember = 0, Kind = Member) {
     this.name = name;
-    this.members = Array.from({ length: size }, (_, i) => new Member(this, `${name}:user${firstMember + i}`));
+    this.members = Array.from({ length: size }, (_, i) => new Kind(this, `${name}:user${firstMember + i}`));
   }
 
   /**
@@ -106,11 +135,19 @@ export class Room {
    * @param {string} from
    */
   nextData(from) {
-    const seq = this.#sentBy.get(from) ?? 0;
-    this.#sentBy.set(from, seq + 1);
+    const seq = this.sentBy.get(from) ?? 0;
+    this.sentBy.set(from, seq + 1);
     this.expected++;
     sent.add(1);
     return makeData(from, seq);
+  }
+
+  /**
+   * Makes an HTTP call once the room's earlier ones have ended, because calls that overlap have no order.
+   * @param {() => Promise<unknown>} call
+   */
+  inOrder(call) {
+    return (this.#lastCall = this.#lastCall.then(call, call));
   }
 
   /** Has the members publish in turn, one for each call. */

@@ -52,13 +52,23 @@ export class RoomLayout {
   /**
    * Returns this virtual user's rooms.
    * @param {string} prefix
+   * @param {typeof import("./room.js").Member} [Kind] the class of their members
    */
-  rooms(prefix) {
+  rooms(prefix, Kind) {
+    const names = this.names(prefix);
     const rooms = [];
-    for (let i = vuIndex(); i * this.roomSize < this.connections; i += this.vus) {
-      rooms.push(new Room(`${prefix}:${i}`, Math.min(this.roomSize, this.connections - i * this.roomSize)));
+    for (let i = vuIndex(); i < names.length; i += this.vus) {
+      rooms.push(new Room(names[i], Math.min(this.roomSize, this.connections - i * this.roomSize), 0, Kind));
     }
     return rooms;
+  }
+
+  /**
+   * Returns the names of all virtual users' rooms.
+   * @param {string} prefix
+   */
+  names(prefix) {
+    return Array.from({ length: Math.ceil(this.connections / this.roomSize) }, (_, i) => `${prefix}:${i}`);
   }
 }
 
@@ -148,7 +158,7 @@ export async function countdown(remaining) {
  */
 export async function awaitDeliveries(rooms) {
   const members = rooms.flatMap((room) => room.members);
-  const due = () => members.reduce((sum, { room, ledger }) => sum + Math.max(0, room.expected - ledger.distinct), 0);
+  const due = () => members.reduce((sum, member) => sum + member.missing(), 0);
   await countdown(due);
   await sleep(LINGER);
   lost.add(due());
