@@ -153,10 +153,23 @@ func (p *nodeProcess) send(t *testing.T, in *sync.Map, value any, message func(i
 	return p.lastID
 }
 
-func (p *nodeProcess) drive(t *testing.T, l login) *driven {
+// driver starts a client.
+type driver func(*testing.T, login) *driven
+
+// script names a client.js, by its path, and the one transport that it may use.
+type script struct {
+	Path      string `json:"path"`
+	Transport string `json:"transport,omitempty"`
+}
+
+func (p *nodeProcess) driver(s script) driver {
+	return func(t *testing.T, l login) *driven { return p.drive(t, s, l) }
+}
+
+func (p *nodeProcess) drive(t *testing.T, s script, l login) *driven {
 	testkit.NeedProgram(t, "node")
 	d := newDriven(t)
-	which := p.send(t, &p.clients, d, func(id int) any { return map[string]any{"client": id, "login": l} })
+	which := p.send(t, &p.clients, d, func(id int) any { return map[string]any{"client": id, "script": s, "login": l} })
 	d.start = func(command clientCommand) <-chan clientAnswer {
 		answer := make(chan clientAnswer, 1)
 		p.send(t, &p.answers, answer, func(id int) any { return map[string]any{"client": which, "id": id, "command": command} })

@@ -49,13 +49,18 @@ type scenarioGateway struct {
 type scenario struct {
 	*testing.T
 	gateway    *scenarioGateway
-	drive      func(*testing.T, login) *driven
+	drive      driver
 	link       *Proxy
 	user, room string
 }
 
-func runScenarios(t *testing.T, scenarios map[string]func(*scenario), flags ...string) {
-	g, node := new(scenarioGateway), startNode(t)
+func bothClients(t *testing.T) map[string]driver {
+	node := startNode(t)
+	return map[string]driver{"Go": driveGo, "JS": node.driver(script{root + "/web/client.js", "websocket"})}
+}
+
+func runScenarios(t *testing.T, drivers map[string]driver, scenarios map[string]func(*scenario), flags ...string) {
+	g := new(scenarioGateway)
 	hook := startBackend(t, func(w http.ResponseWriter, _ *http.Request, c call) {
 		if c.Type == "message.unconfirmed" {
 			g.unconfirmed.Store(c.Data.Room+c.Data.Cursor, true)
@@ -68,7 +73,7 @@ func runScenarios(t *testing.T, scenarios map[string]func(*scenario), flags ...s
 		"--auth-hook-url", hook, "--webhook-url", hook, "--webhook-events", "message.unconfirmed")...)[0]
 	tests := map[string]func(*testing.T){}
 	for name, run := range scenarios {
-		for language, drive := range map[string]func(*testing.T, login) *driven{"Go": driveGo, "JS": node.drive} {
+		for language, drive := range drivers {
 			id := fmt.Sprint(language, len(tests))
 			tests[name+"/"+language] = func(t *testing.T) {
 				run(&scenario{T: t, gateway: g, drive: drive, link: StartProxy(t, g.Address), user: "user" + id, room: "room" + id})
@@ -155,8 +160,14 @@ var askTheBackend = Fields{"write": nil}
 
 func TestBothClientsSurviveFailures(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, map[string]func(*scenario){
-		"a cut link loses nothing": func(s *scenario) {
+	runScenarios(t, bothClients(t), failureScenarios())
+}
+
+const cutLink = "a cut link loses nothing"
+
+func failureScenarios() map[string]func(*scenario) {
+	return map[string]func(*scenario){
+		cutLink: func(s *scenario) {
 			c := s.connect()
 			s.publish(s.room, `"data":0`)
 			s.publish(s.room, `"data":1`)
@@ -232,7 +243,7 @@ func TestBothClientsSurviveFailures(t *testing.T) {
 			c.expectConnection("closed forbidden")
 		},
 		"a killed node loses nothing": survivesAKilledNode,
-	})
+	}
 }
 
 func survivesAKilledNode(s *scenario) {
@@ -267,7 +278,7 @@ func survivesAKilledNode(s *scenario) {
 
 func TestBothClientsKeepEachFeatureAcrossAReconnect(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, map[string]func(*scenario){
+	runScenarios(t, bothClients(t), map[string]func(*scenario){
 		"presence and status": func(s *scenario) {
 			other := func(user string) *driven {
 				c := s.connectWith(login{URL: s.gateway.SocketURL(), Token: Token(user + s.room)})
@@ -375,7 +386,7 @@ func TestBothClientsKeepEachFeatureAcrossAReconnect(t *testing.T) {
 func TestBothClientsKeepTheirDeadlines(t *testing.T) {
 	testkit.Long(t)
 	t.Parallel()
-	runScenarios(t, map[string]func(*scenario){
+	runScenarios(t, bothClients(t), map[string]func(*scenario){
 		"a silent link is replaced": func(s *scenario) {
 			c := s.connect()
 			c.ok(clientCommand{Op: "join", Room: s.room})

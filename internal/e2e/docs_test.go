@@ -35,10 +35,18 @@ var (
 // blocks that start with a file's name, and runs the sh blocks in one shell. The
 // lines of the text blocks must be printed, in order.
 func follow(t *testing.T, pages ...string) {
+	var texts []string
+	for _, page := range pages {
+		texts = append(texts, readPage(t, page))
+	}
+	followTexts(t, texts)
+}
+
+func followTexts(t *testing.T, pages []string) {
 	dir, host := t.TempDir(), Host()
 	var script, expected string
 	for _, page := range pages {
-		text := strings.ReplaceAll(examplePort.ReplaceAllString(readPage(t, page), "${1}2$2"), "127.0.0.1", host)
+		text := strings.ReplaceAll(examplePort.ReplaceAllString(page, "${1}2$2"), "127.0.0.1", host)
 		for _, block := range codeBlock.FindAllStringSubmatch(text, -1) {
 			switch name := fileName.FindStringSubmatch(block[2]); {
 			case block[1] == "sh":

@@ -2,7 +2,7 @@
 // answers and events go to standard output, each as one line of JSON.
 
 import { createInterface } from "node:readline";
-import { connect } from "../../../web/client.js";
+import { pathToFileURL } from "node:url";
 
 const PRESENCE = ["online", "offline", "status"];
 const KINDS = ["message", "edited", "deleted", "purged", "gap", "state", "synced", "left", ...PRESENCE];
@@ -18,8 +18,9 @@ async function fetchToken(url) {
 }
 
 /** Returns the new client's commands. */
-function start(id, { url, token, tokenURL }) {
-  const client = connect(url, { token: tokenURL ? () => fetchToken(tokenURL) : token, transports: ["websocket"] });
+async function start(id, { path, transport }, { url, token, tokenURL }) {
+  const { connect } = await import(pathToFileURL(path));
+  const client = connect(url, { token: tokenURL ? () => fetchToken(tokenURL) : token, transports: [transport] });
   const rooms = new Map();
   const tell = (connection) => print({ client: id, connection });
   client.on("state", (state) => ["connected", "reconnecting"].includes(state) && tell(state));
@@ -50,9 +51,9 @@ function start(id, { url, token, tokenURL }) {
 
 const clients = new Map();
 for await (const line of createInterface({ input: process.stdin })) {
-  const { client, login, id, command } = JSON.parse(line);
+  const { client, script, login, id, command } = JSON.parse(line);
   if (login) {
-    clients.set(client, start(client, login));
+    clients.set(client, await start(client, script, login));
     continue;
   }
   clients.get(client)[command.op](command).then(
