@@ -31,7 +31,7 @@ func firstReleasesManual(t *testing.T) func(page string) string {
 func TestTheFirstReleasesClientStillWorks(t *testing.T) {
 	t.Parallel()
 	scenarios := failureScenarios()
-	// That client has no binary data, and must pass over the pushes that it does not know.
+	// That client has no binary data. It gives a push that it does not know only to listeners of that name, and goes on.
 	scenarios[cutLink] = func(s *scenario) {
 		c, other := s.connect(), driveGo(s.T, login{URL: s.gateway.SocketURL(), Token: Token("other")})
 		c.ok(clientCommand{Op: "join", Room: s.room, Presence: true})
@@ -39,17 +39,19 @@ func TestTheFirstReleasesClientStillWorks(t *testing.T) {
 		other.ok(clientCommand{Op: "join", Room: s.room})
 		c.expect("online other")
 		edited, deleted := s.publish(s.room, `"data":1`), s.publish(s.room, `"data":2`)
+		c.expect("message 1", "message 2")
 		other.ok(clientCommand{Op: "status", Data: `"away"`})
+		c.expect(`status other "away"`)
 		s.api(http.MethodPut, "/rooms/"+s.room+"/messages/"+edited, `{"data":10}`)
 		s.publish(s.room, `"data":3`)
-		c.expect("message 1", "message 2", "message 3")
+		c.expect("edited 10", "message 3")
 		s.offline(c, func() {
 			s.api(http.MethodDelete, "/rooms/"+s.room+"/messages/"+deleted, "")
 			s.publish(s.room, `"slot":"price","data":4`)
 			s.publish(s.room, `"data":"AP8K","encoding":"base64"`)
 		})
 		c.ok(clientCommand{Op: "publish", Room: s.room, Data: "5"})
-		c.expect(`message "AP8K"`, "message 5")
+		c.expect("deleted", `message "AP8K"`, "message 5")
 	}
 	old := script{Path: firstReleasesClient(t)}
 	runScenarios(t, map[string]driver{"JS": startNode(t).driver(old)}, scenarios)
@@ -71,7 +73,6 @@ func TestTheFirstReleasesFlagsKeepTheirNamesAndDefaults(t *testing.T) {
 
 // Its examples have configuration files, commands, backends and pages, which here use a saved copy of its client.js.
 func TestTheFirstReleasesManualStillWorks(t *testing.T) {
-	testkit.Long(t)
 	t.Parallel()
 	const download = "curl -fso client.mjs http://127.0.0.1:8080/client.js"
 	saved := "curl -fso /dev/null http://127.0.0.1:8080/readyz && cp '" + firstReleasesClient(t) + "' client.mjs"

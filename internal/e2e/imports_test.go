@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"internal/cluster"},
 	{"bus"},
 	{"internal/store", "internal/embedded", "internal/access", "internal/pusherwire"},
-	{"internal/event", "internal/auth"},
+	{"client", "internal/event", "internal/auth"},
 	{"wsconn"},
 	{"internal/wshooks", "internal/bushooks"},
 	{"poller", "internal/certs"},
