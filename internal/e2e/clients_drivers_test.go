@@ -93,6 +93,17 @@ func (d *driven) expectConnection(events ...string) {
 	}
 }
 
+// firstOutcome returns how signing in ended. On a busy machine, the first attempt
+// can take longer than the gateway waits for a hello, or than a short token lasts.
+func (d *driven) firstOutcome() string {
+	d.t.Helper()
+	event := testkit.Receive(d.t, "the first attempt to end", d.connection)
+	if event == "reconnecting" {
+		return testkit.Receive(d.t, "a later attempt to end", d.connection)
+	}
+	return event
+}
+
 // nodeProcess runs client.js for all scenarios of a test, since Node takes long to start.
 type nodeProcess struct {
 	mu      sync.Mutex

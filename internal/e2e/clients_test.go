@@ -18,7 +18,8 @@ import (
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
-// Each scenario here runs against both the Go client and client.js, so that they keep the same promises.
+// Each scenario here runs against both the Go client and client.js, the latter over each of its transports,
+// so that they keep the same promises.
 
 const scenarioRules = `
 [[rooms]]
@@ -55,8 +56,8 @@ type scenario struct {
 }
 
 func bothClients(t *testing.T) map[string]driver {
-	node := startNode(t)
-	return map[string]driver{"Go": driveGo, "JS": node.driver(script{root + "/web/client.js", "websocket"})}
+	node, path := startNode(t), root+"/web/client.js"
+	return map[string]driver{"Go": driveGo, "JS": node.driver(script{path, "websocket"}), "SSE": node.driver(script{path, "sse"})}
 }
 
 func runScenarios(t *testing.T, drivers map[string]driver, scenarios map[string]func(*scenario), flags ...string) {
@@ -94,7 +95,7 @@ func (s *scenario) connect(claims ...Fields) *driven {
 func (s *scenario) connectWith(l login) *driven {
 	s.Helper()
 	c := s.drive(s.T, l)
-	c.expectConnection("connected")
+	equal(s.T, "the first event", c.firstOutcome(), "connected")
 	return c
 }
 
@@ -230,14 +231,14 @@ func failureScenarios() map[string]func(*scenario) {
 			expiry := Fields{"exp": time.Now().Add(5 * time.Second).Unix()}
 			c := s.drive(s.T, login{URL: s.url(), Token: Token(s.user, expiry)})
 			// On a busy machine the token may expire before the client has started.
-			if first := testkit.Receive(s.T, "the first event", c.connection); first != "closed unauthorized" {
+			if first := c.firstOutcome(); first != "closed unauthorized" {
 				equal(s.T, "the first event", first, "connected")
 				c.expectConnection("closed unauthorized")
 				equal(s.T, "a later publish", c.call(clientCommand{Op: "publish", Room: s.room, Data: "1"}).Code, "unauthorized")
 			}
 		},
 		"a bad token and a kick end the client": func(s *scenario) {
-			s.drive(s.T, login{URL: s.url(), Token: Token(s.user) + "x"}).expectConnection("closed unauthorized")
+			equal(s.T, "with a bad token", s.drive(s.T, login{URL: s.url(), Token: Token(s.user) + "x"}).firstOutcome(), "closed unauthorized")
 			c := s.connect()
 			s.api(http.MethodDelete, "/users/"+s.user+"/connections", "")
 			c.expectConnection("closed forbidden")

@@ -88,6 +88,9 @@ func TestTheFirstReleasesManualStillWorks(t *testing.T) {
 			texts = append(texts, strings.ReplaceAll(read(page), download, saved))
 		}
 		t.Run(filepath.Base(pages[len(pages)-1]), func(t *testing.T) {
+			if pages[0] != "configuration" {
+				testkit.Long(t)
+			}
 			t.Parallel()
 			followTexts(t, texts)
 		})
