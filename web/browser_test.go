@@ -4,17 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
-
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/input"
-	"github.com/chromedp/chromedp"
 
 	"github.com/roomcast/roomcast/internal/testkit"
 )
@@ -22,56 +16,34 @@ import (
 // markup would run a script if a page took it for HTML.
 const markup = `<img src=x onerror=console.error(1)>`
 
-var chromium struct {
-	once sync.Once
-	ctx  context.Context
-	err  error
-	stop func()
-}
-
-func TestMain(m *testing.M) {
-	m.Run()
-	if chromium.stop != nil {
-		chromium.stop()
-	}
-}
-
-// needBrowser starts the one browser that all tests share, and lets the test run beside others.
+// needBrowser lets the test run beside others, in the browser that they share.
 func needBrowser(t *testing.T) {
 	t.Helper()
-	path := findChromium()
-	if path == "" {
-		testkit.Unavailable(t, "there is no chromium on PATH")
-	}
 	t.Parallel()
-	chromium.once.Do(func() {
-		// The sandbox needs rights that containers lack, and the pages are our own.
-		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox,
-			chromedp.DisableGPU, chromedp.Flag("no-proxy-server", true), chromedp.Flag("lang", "en-US"))
-		allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
-		ctx, cancel := chromedp.NewContext(allocator)
-		chromium.ctx, chromium.err = ctx, chromedp.Do(ctx)
-		chromium.stop = func() {
-			_ = chromedp.Cancel(ctx)
-			cancel()
-			release()
-		}
-	})
-	testkit.Check(t, chromium.err)
+	if !inFirefox(t) {
+		startChromium(t)
+	}
 }
 
-func findChromium() string {
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	return ""
+// window is what the tests need of a browser.
+type window interface {
+	navigate(url string) error
+	reload() error
+	resize(width, height int64) error
+	// evaluate awaits an expression, and decodes its value as JSON.
+	evaluate(expression string, result any) error
+	click(x, y float64) error
+	insert(text string) error
+	press(key string, shift bool) error
+	// close returns the errors and warnings in the console.
+	close() (complaints []string, err error)
 }
 
 // tab is a page in a window of its own. Its test fails if its console shows an error or a warning.
 type tab struct {
-	t   *testing.T
+	t      *testing.T
+	window window
+	// ctx is for calls of chromedp. A tab in Firefox has none.
 	ctx context.Context
 	// expected matches what the browser itself logs about a failure that the test causes.
 	expected *regexp.Regexp
@@ -79,42 +51,32 @@ type tab struct {
 
 func openTab(t *testing.T, url string) *tab {
 	t.Helper()
-	ctx, cancel := chromedp.NewContext(chromium.ctx, chromedp.WithNewWindow(true))
-	p := &tab{t: t, ctx: ctx}
-	testkit.Check(t, chromedp.Do(ctx))
-	var complaints []string
-	var listening sync.WaitGroup
-	console := chromedp.Console(ctx)
-	listening.Go(func() {
-		for m, err := range console {
-			if err == nil && (m.IsException() || m.Type == chromedp.ConsoleError || m.Type == chromedp.ConsoleWarning) {
-				complaints = append(complaints, fmt.Sprintf("%s (%s:%d)", m, m.URL, m.Line+1))
-			}
-		}
-	})
+	p := &tab{t: t}
+	if inFirefox(t) {
+		p.window = openInFirefox(t)
+	} else {
+		w := openInChromium(t)
+		p.window, p.ctx = w, w.ctx
+	}
 	t.Cleanup(func() {
-		cancel()
-		listening.Wait()
+		complaints, err := p.window.close()
+		testkit.Check(t, err)
 		for _, complaint := range complaints {
 			if p.expected == nil || !p.expected.MatchString(complaint) {
 				t.Errorf("in the console of %s: %s", url, complaint)
 			}
 		}
 	})
-	p.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
-		_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
-		return err
-	}), chromedp.EmulateViewport(1200, 760), chromedp.Navigate(url))
+	testkit.Check(t, p.window.resize(1200, 760))
+	testkit.Check(t, p.window.navigate(url))
 	return p
 }
 
 func (p *tab) expectInConsole(pattern string) { p.expected = regexp.MustCompile(pattern) }
 
-func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+func (p *tab) reload() {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, testkit.Patience)
-	defer cancel()
-	testkit.Check(p.t, chromedp.Do(ctx, steps...))
+	testkit.Check(p.t, p.window.reload())
 }
 
 // script puts its arguments into JavaScript as JSON, one for each %s.
@@ -128,10 +90,8 @@ func script(format string, args ...any) string {
 
 func eval[T any](p *tab, format string, args ...any) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, testkit.Patience)
-	defer cancel()
-	result, err := chromedp.Run(ctx, chromedp.Evaluate[T](script(format, slices.Clone(args)...), chromedp.EvalAwaitPromise))
-	testkit.Check(p.t, err)
+	var result T
+	testkit.Check(p.t, p.window.evaluate(script(format, slices.Clone(args)...), &result))
 	return result
 }
 
@@ -190,7 +150,7 @@ func (p *tab) click(selector string) {
 		})()`, selector)
 		return len(at) > 0
 	})
-	p.do(chromedp.MouseClickXY(at[0], at[1]))
+	testkit.Check(p.t, p.window.click(at[0], at[1]))
 }
 
 // write replaces what is in a field.
@@ -204,20 +164,18 @@ func (p *tab) write(selector, text string) {
 // insert types into whatever has the focus.
 func (p *tab) insert(text string) {
 	p.t.Helper()
-	_, err := chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: text})
-	testkit.Check(p.t, err)
+	testkit.Check(p.t, p.window.insert(text))
 }
 
-func (p *tab) pressEnter(modifiers ...chromedp.Modifier) {
+// press takes the name of a key, such as "Home" or "Shift+Tab".
+func (p *tab) press(name string) {
 	p.t.Helper()
-	for _, event := range []input.DispatchKeyEventParams{{Type: "keyDown", Text: "\r"}, {Type: "keyUp"}} {
-		event.Key, event.Code, event.WindowsVirtualKeyCode = "Enter", "Enter", 13
-		for _, modifier := range modifiers {
-			event.Modifiers |= int64(modifier)
-		}
-		_, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, event)
-		testkit.Check(p.t, err)
-	}
+	testkit.Check(p.t, p.window.press(strings.CutPrefix(name, "Shift+")))
+}
+
+func (p *tab) pressEnter() {
+	p.t.Helper()
+	p.press("Enter")
 }
 
 func (p *tab) submit(selector, text string) {
@@ -228,7 +186,7 @@ func (p *tab) submit(selector, text string) {
 
 func (p *tab) usePhone() {
 	p.t.Helper()
-	p.do(chromedp.EmulateViewport(360, 700))
+	testkit.Check(p.t, p.window.resize(360, 700))
 }
 
 // fitsWidth checks that nothing makes the page scroll sideways.

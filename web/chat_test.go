@@ -1,6 +1,8 @@
 package web_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,7 +14,6 @@ import (
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/roomcast/roomcast/internal/testkit"
 	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
@@ -21,7 +22,10 @@ import (
 const (
 	messages     = "#messages .payload"
 	people       = "#people-list bdi"
-	socketFailed = `WebSocket connection to .* failed`
+	roomNames    = "#rooms bdi"
+	agree        = "dialog .primary"
+	refuse       = "dialog [autofocus]"
+	socketFailed = `WebSocket connection to .* failed|/events\?duplex`
 )
 
 // openChat signs in with a name or a token.
@@ -36,6 +40,41 @@ func openChat(t *testing.T, address, credential string) *tab {
 func (p *tab) say(text string) {
 	p.t.Helper()
 	p.submit("#draft", text)
+}
+
+func (p *tab) enter(room string) {
+	p.t.Helper()
+	p.submit("#join-name", room)
+	p.shows("#room-name", room)
+}
+
+// answer presses one of a dialog's buttons, once the dialog has said something.
+func (p *tab) answer(question, button string) {
+	p.t.Helper()
+	p.mentions("dialog", question)
+	p.click(button)
+	p.await(`!document.querySelector("dialog")`)
+}
+
+func (p *tab) hasDraft(text string) {
+	p.t.Helper()
+	p.await(`draft.checkVisibility() && draft.value === %s`, text)
+}
+
+func (p *tab) hasFocusOn(selector string) {
+	p.t.Helper()
+	p.await(`document.activeElement.matches(%s)`, selector)
+}
+
+func storedTexts(node *gatewaytest.Node, room string) (texts []string) {
+	var page struct {
+		Messages []struct{ Data struct{ Text string } }
+	}
+	node.API(http.MethodGet, "/rooms/"+room+"/messages?limit=1000", "", &page)
+	for _, m := range page.Messages {
+		texts = append(texts, m.Data.Text)
+	}
+	return texts
 }
 
 func (p *tab) scrollToFirst(text string) {
@@ -79,11 +118,7 @@ func TestTwoUsersChat(t *testing.T) {
 	other.shows(`[data-status="sent"] .payload`, markup)
 
 	ada.write("#draft", "one")
-	ada.pressEnter(kb.ModifierShift)
-	_, err := chromedp.Call(ada.ctx, input.ImeSetComposition, input.ImeSetCompositionParams{Text: "に", SelectionStart: 1, SelectionEnd: 1})
-	testkit.Check(t, err)
-	_, err = chromedp.Call(ada.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "rawKeyDown", Key: "Enter", WindowsVirtualKeyCode: 13})
-	testkit.Check(t, err)
+	ada.press("Shift+Enter")
 	ada.insert("二")
 	ada.pressEnter()
 	other.shows(messages, markup, "one\n二")
@@ -101,7 +136,7 @@ func TestTwoUsersChat(t *testing.T) {
 	other.say("second")
 	ada.shows("#rooms .unread", "2", "")
 	ada.await(`document.title.startsWith("(2) ")`)
-	ada.do(chromedp.Reload())
+	ada.reload()
 	ada.shows("#rooms .unread", "2", "")
 	ada.say(strings.Repeat("wide", 100))
 	other.run(`location.href = %s`, eval[string](ada, "location.href"))
@@ -117,6 +152,20 @@ func TestTwoUsersChat(t *testing.T) {
 	ada.await(`document.title === "lobby · Roomcast"`)
 	other.click("#sign-out")
 	ada.shows("#people-badge", "1")
+}
+
+func TestChatLeavesEnterToAnInputMethod(t *testing.T) {
+	needBrowser(t)
+	p := openChat(t, gatewaytest.Start(t, "--dev").URL(), "ada")
+	p.write("#draft", "one")
+	p.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, composing := chromedp.Call(ctx, input.ImeSetComposition, input.ImeSetCompositionParams{Text: "に", SelectionStart: 1, SelectionEnd: 1})
+		_, pressing := chromedp.Call(ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "rawKeyDown", Key: "Enter", WindowsVirtualKeyCode: 13})
+		return errors.Join(composing, pressing)
+	}))
+	p.insert("二")
+	p.pressEnter()
+	p.shows(messages, "one二")
 }
 
 func TestChatSurvivesAKilledGateway(t *testing.T) {
@@ -142,6 +191,7 @@ func TestChatSurvivesAKilledGateway(t *testing.T) {
 	node.Kill()
 	for i, p := range tabs {
 		p.mentions("#link-state", "Reconnecting")
+		p.shows(people)
 		p.await("sent === 60")
 		p.say(fmt.Sprint(i, "-offline"))
 		p.mentions(`[data-status="sending"]`, "offline")
@@ -153,14 +203,7 @@ func TestChatSurvivesAKilledGateway(t *testing.T) {
 
 	var stored []string
 	testkit.Eventually(t, "all messages to be stored", func() bool {
-		var page struct {
-			Messages []struct{ Data struct{ Text string } }
-		}
-		node.API(http.MethodGet, "/rooms/lobby/messages?limit=1000", "", &page)
-		stored = nil
-		for _, m := range page.Messages {
-			stored = append(stored, m.Data.Text)
-		}
+		stored = storedTexts(node, "lobby")
 		return slices.Contains(stored, "0-offline") && slices.Contains(stored, "1-offline")
 	})
 	bySender := slices.SortedStableFunc(slices.Values(stored), func(a, b string) int { return int(a[0]) - int(b[0]) })
@@ -265,6 +308,16 @@ func TestChatScrollsThroughALongRoom(t *testing.T) {
 	p.shows(messages, numbers(10_254, 10_303)...)
 	p.await(`scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 2`)
 	p.await(`document.querySelectorAll("*").length < 1000`)
+
+	// History has the last 1,000, and a page that has just loaded holds 50 of them.
+	p.reload()
+	p.shows(messages, numbers(10_254, 10_303)...)
+	p.press("Home")
+	p.shows(messages, numbers(9304, 9453)...)
+	p.await(`scroller.scrollTop === 0`)
+	p.press("End")
+	p.shows(messages, numbers(10_254, 10_303)...)
+	p.await(`scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 2`)
 	p.say("still here")
 	p.shows(`[data-status="sent"] .payload`, "still here")
 }

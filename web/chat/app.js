@@ -1,147 +1,204 @@
 // The signed-in screen: which rooms are open, which one shows, and when to draw.
 
 /** @import { Client, Message } from "../client.js" */
-import { avatar } from "../ui/avatar.js";
-import { byId, el, fill, perFrame, setText } from "../ui/dom.js";
-import { sentence } from "../ui/format.js";
+/** @import { SavedRoom } from "./conversation.js" */
+import { byId, el, fill, setText } from "../ui/dom.js";
+import { counted, sentence } from "../ui/format.js";
 import { textOf } from "../ui/payload.js";
 import { recall, remember } from "../ui/tab-store.js";
 import { toast } from "../ui/toast.js";
+import { clearAddress, linkedRoom, roomLink, showInAddress, typedRoom } from "./address.js";
+import { ask } from "./ask.js";
+import { Away } from "./away.js";
 import { Composer } from "./composer.js";
+import { drawConnection } from "./connection.js";
 import { Conversation } from "./conversation.js";
+import { Frames } from "./frames.js";
 import { drawPeople, drawTyping } from "./people.js";
-import { linkedRoom, roomLink, roomList } from "./room-list.js";
+import { roomList } from "./room-list.js";
 import { Timeline } from "./timeline.js";
 
 const FIRST_ROOM = "lobby";
-const STATE_LABELS = { connecting: "Connecting", connected: "Connected", reconnecting: "Reconnecting", closed: "" };
 
 export class App {
   /** @type {Client | undefined} */ #client;
+  /** @type {string | undefined} Known once the client has connected. No room opens before that. */ #user;
   /** @type {Map<string, Conversation>} */ #conversations = new Map();
   /** @type {Conversation | undefined} */ #current;
   /** @type {Message | undefined} */ #unannounced;
   #shownProblem = "";
-  #redraw = perFrame(() => this.#draw());
-  #timeline = new Timeline(this.#redraw);
-  #composer = new Composer(() => this.#timeline.showNewest());
-  #drawRooms = roomList((conversation) => this.#close(conversation));
+  #frames = new Frames(() => this.#draw());
+  #redraw = this.#frames.next;
+  /** @type {Timeline} */ #timeline = new Timeline(this.#redraw, (entry) => this.#composer.startEdit(entry));
+  #composer = new Composer(this.#redraw, () => this.#timeline.showNewest());
+  #away = new Away(() => this.#drawConnection());
+  #drawRooms = roomList((conversation) => this.#leave(conversation));
 
   constructor() {
     addEventListener("hashchange", () => this.#showLinkedRoom());
-    addEventListener("visibilitychange", this.#redraw);
+    // A phone may discard a hidden tab with no further event.
+    addEventListener("visibilitychange", () => (document.hidden ? this.#save() : this.#redraw()));
     addEventListener("pagehide", () => this.#save());
-    addEventListener("beforeunload", (event) => this.unconfirmed && event.preventDefault());
+    addEventListener("beforeunload", (event) => unconfirmed(this.#all) && event.preventDefault());
     byId("copy-link").addEventListener("click", copyLink);
     byId("rooms").addEventListener("click", closeDrawer);
     byId("join").addEventListener("submit", (event) => {
       event.preventDefault();
       const field = byId("join-name", HTMLInputElement);
-      if (field.value.trim()) location.hash = roomLink(field.value.trim());
+      const name = typedRoom(field.value);
+      if (!name) return;
       field.value = "";
       closeDrawer();
+      location.hash = roomLink(name);
     });
   }
 
   /** @param {Client} client */
   start(client) {
     this.#client = client;
-    client.on("state", () => drawLink(client));
-    client.on("error", (error) => client.state === "reconnecting" && drawLink(client, error.message));
-    client.on("joined", ({ room }) => this.#open(room));
+    client.on("state", () => {
+      if (client.user !== undefined && this.#user === undefined && client === this.#client)
+        this.#restore(client, client.user);
+      this.#drawConnection();
+    });
+    client.on("error", (error) => client.state === "reconnecting" && this.#drawConnection(error.message));
+    client.on("joined", ({ room }) => {
+      const conversation = this.#open({ name: room });
+      if (conversation?.problem) conversation.rejoin();
+    });
     client.on("direct", ({ data }) => toast((textOf(data) ?? JSON.stringify(data)).slice(0, 300)));
-    for (const [name, readUpTo] of recall("rooms") ?? []) this.#open(name, readUpTo);
     byId("app").hidden = false;
+  }
+
+  /** Says what text of the user's the gateway does not have, if there is any. */
+  get unsent() {
+    return describeUnsent(this.#all);
+  }
+
+  /** Ends the session. Unless told to forget them, the tab keeps its rooms and text for the same user. */
+  stop({ forget = false } = {}) {
+    this.#save();
+    if (this.#user !== undefined) {
+      if (forget) remember(savedAs(this.#user), undefined);
+      clearAddress();
+    }
+    const client = this.#client;
+    this.#client = this.#user = undefined;
+    client?.close();
+    this.#conversations.clear();
+    this.#show(undefined);
+    this.#draw();
+    closeDrawer();
+    document.querySelector("dialog")?.close();
+    for (const id of ["announcer", "toasts"]) fill(byId(id));
+    byId("app").hidden = true;
+  }
+
+  get #all() {
+    return [...this.#conversations.values()];
+  }
+
+  /** @param {Client} client @param {string} user */
+  #restore(client, user) {
+    const { rooms = [], current, away = false } = recall(savedAs(user)) ?? {};
+    this.#user = user;
+    this.#away.start(client, away);
+    for (const saved of rooms) this.#open(saved);
+    this.#current = this.#conversations.get(current);
     this.#showLinkedRoom();
   }
 
-  /** How many of the user's messages the gateway has not confirmed. */
-  get unconfirmed() {
-    const outgoing = [...this.#conversations.values()].flatMap((conversation) => conversation.outgoing);
-    return outgoing.filter((message) => message.status !== "sent").length;
+  #save() {
+    if (this.#user === undefined) return;
+    const rooms = this.#all.map((conversation) => conversation.saved);
+    remember(savedAs(this.#user), { rooms, current: this.#current?.name, away: this.#away.chosen });
   }
 
-  stop() {
-    this.#client?.close();
-    this.#client = this.#current = undefined;
-    this.#conversations.clear();
-    closeDrawer();
-    byId("app").hidden = true;
-    document.title = "Roomcast";
-  }
-
-  /** @param {string} name */
-  #open(name, readUpTo = 0) {
-    if (this.#client && !this.#conversations.has(name)) {
-      this.#conversations.set(name, new Conversation(this.#client, name, readUpTo, this.#changed));
-      this.#save();
+  /** @param {SavedRoom} saved */
+  #open(saved) {
+    if (this.#client && !this.#conversations.has(saved.name)) {
+      this.#conversations.set(saved.name, new Conversation(this.#client, saved, this.#changed));
       this.#redraw();
     }
-    return this.#conversations.get(name);
+    return this.#conversations.get(saved.name);
   }
 
   /** @param {Conversation} conversation */
-  #close(conversation) {
+  async #leave(conversation) {
+    const unsent = describeUnsent([conversation]);
+    if (unsent && !(await ask(`Leave ${conversation.name}?`, `${unsent} Leaving discards this text.`, "Leave"))) return;
     conversation.leave();
     this.#conversations.delete(conversation.name);
-    this.#save();
     if (conversation === this.#current) {
-      history.replaceState(null, "", "#");
+      this.#current = undefined;
       this.#showLinkedRoom();
     }
+    this.#focusRoom();
     this.#redraw();
-  }
-
-  #save() {
-    if (!this.#client) return;
-    remember(
-      "rooms",
-      [...this.#conversations.values()].map(({ name, readUpTo }) => [name, readUpTo]),
-    );
   }
 
   #showLinkedRoom() {
-    const [first = FIRST_ROOM] = this.#conversations.keys();
-    const conversation = this.#open(linkedRoom() || first);
-    if (!conversation) return;
-    history.replaceState(null, "", roomLink(conversation.name));
+    if (this.#user === undefined) return;
+    const linked = linkedRoom(this.#user, (room) => this.#conversations.has(room));
+    const name = linked ?? (this.#current ?? this.#all[0])?.name ?? FIRST_ROOM;
+    showInAddress(this.#user, name);
+    this.#show(this.#open({ name }));
+    this.#focusRoom();
+    this.#save();
+  }
+
+  /** @param {Conversation | undefined} conversation */
+  #show(conversation) {
     this.#current = conversation;
     this.#timeline.show(conversation);
     this.#composer.show(conversation);
-    this.#redraw();
+  }
+
+  #focusRoom() {
+    if (this.#current?.transcript.readingBack || !this.#composer.focus()) this.#timeline.focus();
   }
 
   /** @type {(conversation: Conversation, arrived?: Message) => void} */
   #changed = (conversation, arrived) => {
-    if (arrived && conversation === this.#current && conversation.unread) this.#unannounced = arrived;
+    if (arrived && conversation === this.#current && arrived.user !== this.#user) this.#unannounced = arrived;
     if (document.hidden) this.#drawTitle(); // a hidden tab gets no frames
-    this.#redraw();
+    this.#frames.afterPause();
   };
 
   #draw() {
     const current = this.#current;
-    if (!current) return;
-    setText(byId("room-name"), current.name);
-    this.#drawProblem(current);
+    const focused = document.activeElement;
+    setText(byId("room-name"), current?.name ?? "");
+    this.#drawProblem(current?.problem ?? "");
+    this.#composer.draw();
     drawTyping(current);
-    drawPeople(current, this.#client?.user);
+    drawPeople(current, this.#away.chosen);
     this.#timeline.draw();
-    if (!current.readingBack && !document.hidden) current.markRead();
-    this.#drawRooms([...this.#conversations.values()], current);
+    if (current && !current.transcript.readingBack && !document.hidden) current.markRead();
+    this.#drawRooms(this.#all, current);
     this.#drawTitle();
+    if (!current) return;
     this.#announce(current);
+    this.#away.correct(current.statusOf(current.me));
+    // A button that has gone would leave the keyboard's user at the top of the page.
+    if (focused && !focused.checkVisibility()) this.#focusRoom();
+  }
+
+  /** @param {string} [cause] */
+  #drawConnection(cause) {
+    if (this.#client) drawConnection(this.#client, this.#away.chosen, cause);
+    this.#redraw();
   }
 
   #drawTitle() {
-    if (!this.#current) return;
-    const unread = [...this.#conversations.values()].reduce((sum, conversation) => sum + conversation.unread, 0);
-    const title = `${unread ? `(${unread > 99 ? "99+" : unread}) ` : ""}${this.#current.name} · Roomcast`;
+    const unread = this.#all.reduce((sum, conversation) => sum + conversation.unread.count, 0);
+    const badge = unread ? `(${unread > 99 ? "99+" : unread}) ` : "";
+    const title = this.#current ? `${badge}${this.#current.name} · Roomcast` : "Roomcast";
     if (document.title !== title) document.title = title;
   }
 
-  /** @param {Conversation} current */
-  #drawProblem({ problem }) {
-    byId("composer").hidden = Boolean(problem);
+  /** @param {string} problem */
+  #drawProblem(problem) {
     if (problem === this.#shownProblem) return;
     this.#shownProblem = problem;
     const retry = el("button", { click: () => this.#current?.rejoin() }, "Try again");
@@ -157,12 +214,22 @@ export class App {
   }
 }
 
-/** @param {Client} client @param {string} [cause] */
-function drawLink({ state, user }, cause = "messages that you send will wait") {
-  const status = el("span", { id: "status", "data-state": state }, STATE_LABELS[state]);
-  fill(byId("me"), user && avatar(user), el("div", {}, el("bdi", { class: "clip" }, user), status));
-  const banner = [el("span", { class: "spinner" }), `Reconnecting… ${sentence(cause)}`];
-  fill(byId("link-state"), ...(state === "reconnecting" ? banner : []));
+/** @param {string} user */
+const savedAs = (user) => `chat.${user}`;
+
+/** @param {Conversation[]} conversations */
+const unconfirmed = (conversations) => conversations.flatMap(({ outgoing }) => outgoing.unconfirmed).length;
+
+/** @param {Conversation[]} conversations */
+function describeUnsent(conversations) {
+  const messages = unconfirmed(conversations);
+  const drafts = conversations.filter((conversation) => conversation.hasDraft).length;
+  return [
+    messages && `${counted(messages, "message")} of yours may not have been sent.`,
+    drafts && `You have ${counted(drafts, "draft")}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 function closeDrawer() {

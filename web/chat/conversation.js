@@ -1,16 +1,19 @@
-// One room as the chat app sees it. This is the only file that uses a room's handle, and it does not touch the DOM.
+// One room as the chat app sees it. This file joins the room and hands its events to the parts that
+// it imports. None of them touches the DOM.
 
 /** @import { Client, Message, Room } from "../client.js" */
+/** @import { Pending } from "./outgoing.js" */
+/** @import { Entry } from "./transcript.js" */
 /**
- * @typedef {Partial<Message> & { ts: number, note?: string }} Entry A message, or a note in its place.
- * @typedef {Entry & { status: "sending" | "sent" | "failed", problem?: string }} Outgoing
+ * @typedef {{ target: string, id?: string, text: string }} Edit The new text of a message, while it is being written.
+ * @typedef {{ name: string, readUpTo?: string, draft?: string, edit?: Edit, unconfirmed?: Pending[] }} SavedRoom
  */
-
-const PAGE = 50;
-const KEPT = 2000;
-const KEPT_WHILE_READING_BACK = 20_000;
-const TYPING_REPEAT_MS = 3000;
-const TYPING_SHOWN_MS = 5000;
+import { textOf } from "../ui/payload.js";
+import { Outgoing } from "./outgoing.js";
+import { Receipts } from "./receipts.js";
+import { Transcript } from "./transcript.js";
+import { isTypingSignal, Typing } from "./typing.js";
+import { Unread } from "./unread.js";
 
 /** @type {Record<string, string>} */
 const LEFT_REASONS = {
@@ -19,40 +22,56 @@ const LEFT_REASONS = {
   forbidden: "you may no longer read this room",
 };
 
-/** The backend may put a user into a room whose history they may not read. @param {{ code: string }} error */
-const withoutHistory = ({ code }) => (code === "forbidden" ? { messages: [], more: false } : undefined);
-
 export class Conversation {
-  /** @type {Entry[]} Oldest first. */ entries = [];
-  /** @type {Outgoing[]} Own messages that have yet to come back from the room. */ outgoing = [];
-  /** @type {Map<string, number>} Who is typing, with the timer that ends it. */ typing = new Map();
-  /** @type {"unknown" | "more" | "failed" | "complete"} What lies before the first entry. */ past = "unknown";
+  transcript = new Transcript();
   /** Why the user is not in the room. */ problem = "";
-  /** Set while the reader is away from the newest entries, so that the older ones stay. */ readingBack = false;
-  unread = 0;
-  draft = "";
+  /** Whether the user may edit and delete their messages here. */ mayChange = false;
   /** @type {Room} */ #room;
+  /** @type {Receipts} */ #receipts;
+  #askedAboutChanges = false;
   #client;
-  #onChange;
-  #readOnArrival;
-  #loading = false;
-  #typedAt = 0;
+  #changed;
 
   /**
-   * @param {Client} client @param {string} name
-   * @param {number} readUpTo The `ts` of the newest message that the user has seen.
+   * @param {Client} client It must know its user. @param {SavedRoom} saved
    * @param {(conversation: Conversation, arrived?: Message) => void} onChange
    */
-  constructor(client, name, readUpTo, onChange) {
+  constructor(client, { name, readUpTo, draft = "", edit, unconfirmed = [] }, onChange) {
     this.name = name;
-    this.readUpTo = this.#readOnArrival = readUpTo;
+    this.draft = draft;
+    this.edit = edit;
+    this.me = client.user ?? "";
     this.#client = client;
-    this.#onChange = onChange;
-    this.#room = this.#join();
+    this.#changed = (/** @type {Message | undefined} */ arrived = undefined) => onChange(this, arrived);
+    this.typing = new Typing(this.#changed);
+    this.unread = new Unread(client, readUpTo, this.#changed);
+    this.outgoing = new Outgoing(client, () => this.#room, this.transcript, this.#changed);
+    [this.#room, this.#receipts] = this.#join();
+    this.outgoing.restore(unconfirmed);
+  }
+
+  /** @returns {SavedRoom} */
+  get saved() {
+    const { name, draft, edit } = this;
+    return { name, readUpTo: this.unread.readUpTo, draft, edit, unconfirmed: this.outgoing.unconfirmed };
+  }
+
+  get hasDraft() {
+    return Boolean(this.draft.trim() || this.edit);
+  }
+
+  /** Whether `users` is up to date. */
+  get live() {
+    return this.#client.state === "connected" && !this.problem;
   }
 
   get users() {
     return this.#room.users;
+  }
+
+  /** @param {string} user */
+  statusOf(user) {
+    return this.#room.statuses.get(user);
   }
 
   /** A token's `info` may give a name to show in place of the id. @param {string | undefined} user */
@@ -61,147 +80,146 @@ export class Conversation {
     return typeof name === "string" && name.trim() ? name : (user ?? "Server");
   }
 
-  /** @param {Entry} entry */
-  isOwn(entry) {
-    return "status" in entry || (entry.user !== undefined && entry.user === this.#client.user);
+  /** @param {Entry[]} shown */
+  readers(shown) {
+    return this.#receipts.readers(this.transcript, shown);
   }
 
   markRead() {
-    this.unread = 0;
-    this.readUpTo = this.entries.findLast((entry) => !entry.note)?.ts ?? this.readUpTo;
+    if (this.problem || this.transcript.past === "unknown") return;
+    this.unread.markRead(this.#room.cursor);
+    this.#receipts.markRead(this.transcript.newestStored);
   }
 
   /** @param {string} text */
   send(text) {
-    const id = crypto.getRandomValues(new Uint32Array(2)).join("-");
-    /** @type {Outgoing} */
-    const message = { user: this.#client.user, data: { text, id }, ts: Date.now(), status: "sending" };
-    this.outgoing.push(message);
-    this.#typedAt = 0;
-    this.deliver(message);
-  }
-
-  /** The key makes this safe to repeat after a failure whose outcome is unknown. @param {Outgoing} message */
-  async deliver(message) {
-    message.status = "sending";
-    this.#onChange(this);
-    try {
-      await this.#room.publish(message.data, { key: message.data.id });
-      message.status = "sent";
-    } catch (error) {
-      message.status = "failed";
-      message.problem = /** @type {Error} */ (error).message;
-    }
-    this.#onChange(this);
-  }
-
-  /** @param {Outgoing} message */
-  discard(message) {
-    this.outgoing = this.outgoing.filter((other) => other !== message);
-    this.#onChange(this);
+    this.typing.noteSent();
+    this.outgoing.send(text);
   }
 
   noteTyping() {
-    if (Date.now() - this.#typedAt < TYPING_REPEAT_MS) return;
-    this.#typedAt = Date.now();
-    this.#room.publish({ typing: true }, { volatile: true }).catch(() => {}); // a lost typing signal does no harm
+    this.typing.signal(this.#room);
   }
 
-  async loadOlder() {
-    const room = this.#room;
-    const before = this.entries.find((entry) => entry.cursor)?.cursor;
-    if (this.#loading || !before) return;
-    this.#loading = true;
-    const page = await room.history({ before, limit: PAGE }).catch(withoutHistory);
-    this.#loading = false;
-    if (room === this.#room && before === this.entries.find((entry) => entry.cursor)?.cursor) {
-      this.entries.unshift(...(page?.messages ?? []));
-      this.past = !page ? "failed" : page.more ? "more" : "complete";
-    }
-    this.#onChange(this);
+  /** @param {Entry} entry */
+  canDelete({ user, cursor }) {
+    return this.mayChange && !this.problem && user === this.me && cursor !== undefined;
   }
 
-  /** Starts over from the newest messages. */
+  /** @param {Entry} entry */
+  canEdit(entry) {
+    return this.canDelete(entry) && textOf(entry.data) !== undefined;
+  }
+
+  /** @param {Edit} edit */
+  async saveEdit({ target, id, text }) {
+    if (text !== textOf(this.transcript.get(target)?.data)) await this.#room.edit(target, { text, id });
+  }
+
+  /** @param {Entry} entry */
+  async delete({ cursor = "" }) {
+    await this.#room.delete(cursor);
+  }
+
+  /** @param {number} [limit] */
+  async loadOlder(limit) {
+    if (!(await this.transcript.loadOlder(this.#room, limit))) return;
+    for (const entry of this.transcript.entries) if (entry.user === this.me) this.#sawOwn(entry);
+    this.#changed();
+  }
+
+  /** Starts over after a refusal. */
   rejoin() {
-    this.leave();
-    this.entries = [];
-    this.outgoing = this.outgoing.filter((message) => message.status !== "sent");
-    this.past = "unknown";
-    this.problem = "";
-    this.unread = 0;
-    this.#readOnArrival = this.readUpTo;
-    this.#room = this.#join();
-    this.#onChange(this);
+    this.transcript.clear();
+    this.outgoing.noteGap();
+    this.#replaceHandle();
   }
 
   leave() {
     this.#room.leave();
   }
 
+  /** Conversations that are made together share one request. History is loaded when a room is shown. */
   #join() {
-    const room = this.#client.join(this.name, { last: PAGE, presence: true });
-    room.on("message", (message) => this.#receive(message));
-    room.on("online", () => this.#onChange(this));
-    room.on("offline", ({ user }) => this.#stopTyping(user));
-    room.on("left", ({ reason }) => this.#exclude(LEFT_REASONS[reason] ?? `you are out of this room (${reason})`));
+    const room = this.#client.join(this.name, { unread: this.unread.readUpTo, presence: true, state: true });
+    this.unread.take(room);
     room.ready.catch((error) => room === this.#room && this.#exclude(error.message));
-    room.on("gap", () => {
-      if (room.cursor) this.rejoin();
-      this.#append({ ts: Date.now(), note: "Some messages may have been missed" });
-      this.#onChange(this);
+    room.on("left", ({ reason }) => this.#exclude(LEFT_REASONS[reason] ?? `you are out of this room (${reason})`));
+    room.on("message", (message) => this.#receive(message));
+    room.on("edited", ({ target, data, ts }) => {
+      this.transcript.edit(target, data, ts);
+      this.#changed();
     });
-    this.#learnWhetherEmpty(room);
-    return room;
+    room.on("deleted", ({ target }) => {
+      this.transcript.delete(target);
+      this.outgoing.arrived({ user: this.me, cursor: target }); // a replay leaves out a deleted message
+      this.unread.recount(this.name);
+      this.#changed();
+    });
+    room.on("purged", ({ cursor }) => {
+      this.transcript.purge();
+      this.unread.markRead(cursor);
+      this.#changed();
+    });
+    room.on("gap", ({ cursor }) => this.#recover(cursor !== undefined));
+    room.on("online", () => this.#changed());
+    room.on("status", () => this.#changed());
+    room.on("offline", ({ user }) => this.typing.stop(user));
+    return /** @type {const} */ ([room, new Receipts(room, this.me, () => this.#changed())]);
   }
 
-  /** A replay has no end mark, so an empty one looks like a slow one. @param {Room} room */
-  async #learnWhetherEmpty(room) {
-    const page = await room.ready.then(() => room.history({ limit: 1 })).catch(withoutHistory);
-    if (room !== this.#room || this.past !== "unknown") return;
-    this.past = !page ? "failed" : page.more ? "more" : "complete";
-    this.#onChange(this);
+  /** The old handle leaves last, so that the connection stays in a room that only the backend can add it to. */
+  #replaceHandle() {
+    const old = this.#room;
+    this.problem = "";
+    this.#askedAboutChanges = false;
+    [this.#room, this.#receipts] = this.#join();
+    old.leave();
+    this.#changed();
+  }
+
+  /** @param {boolean} stored Whether the room has history. */
+  #recover(stored) {
+    const sent = this.outgoing.noteGap();
+    if (!stored) for (const message of sent) this.transcript.append(message);
+    this.transcript.noteGap(stored);
+    if (stored)
+      this.#replaceHandle(); // for a new count of what is unread
+    else this.#changed();
   }
 
   /** @param {string} problem */
   #exclude(problem) {
     this.problem = problem;
-    this.#onChange(this);
+    this.#changed();
   }
 
   /** @param {Message} message */
   #receive(message) {
-    const { user, data, cursor, ts } = message;
-    const own = this.isOwn(message);
-    if (user && !cursor && data?.typing === true) return own || this.#startTyping(user);
-    if (own) this.outgoing = this.outgoing.filter((sent) => sent.data.id !== data?.id);
-    else if (ts > this.#readOnArrival) this.unread++;
-    if (user && this.typing.has(user)) this.#stopTyping(user);
-    this.#append(message);
-    this.#onChange(this, message);
+    const own = message.user === this.me;
+    if (isTypingSignal(message)) return own || this.typing.start(message.user);
+    if (own) this.#sawOwn(message);
+    else this.unread.count++;
+    // The gateway's count would include the user's own message.
+    if (!this.unread.count) this.unread.markRead(message.cursor);
+    this.typing.stop(message.user);
+    this.transcript.append(message);
+    this.#changed(message);
   }
 
   /** @param {Entry} entry */
-  #append(entry) {
-    const limit = this.readingBack ? KEPT_WHILE_READING_BACK : KEPT;
-    if (this.entries.push(entry) <= limit) return;
-    this.entries.splice(0, this.entries.length - limit + PAGE);
-    if (this.#room.cursor) this.past = "more";
+  #sawOwn(entry) {
+    this.outgoing.arrived(entry);
+    if (entry.cursor && !this.#askedAboutChanges) this.#askAboutChanges();
   }
 
-  /** @param {string} user */
-  #startTyping(user) {
-    clearTimeout(this.typing.get(user));
-    this.typing.set(
-      user,
-      setTimeout(() => this.#stopTyping(user), TYPING_SHOWN_MS),
-    );
-    this.#onChange(this);
-  }
-
-  /** @param {string} user */
-  #stopTyping(user) {
-    clearTimeout(this.typing.get(user));
-    this.typing.delete(user);
-    this.#onChange(this);
+  /** The gateway does not tell a room's rule, but it checks the right to delete before it looks for the message. */
+  async #askAboutChanges() {
+    this.#askedAboutChanges = true;
+    // The client takes not_found for success if it had to retry.
+    const { code = "not_found" } = await this.#room.delete("no message").catch((error) => error);
+    this.mayChange = code === "not_found";
+    this.#askedAboutChanges = code !== "unavailable";
+    this.#changed();
   }
 }

@@ -2,10 +2,11 @@
 
 import { connect } from "../client.js";
 import { byId, setText } from "../ui/dom.js";
-import { counted, sentence } from "../ui/format.js";
+import { sentence } from "../ui/format.js";
 import { drawIcons } from "../ui/icons.js";
 import { recall, remember } from "../ui/tab-store.js";
 import { App } from "./app.js";
+import { ask } from "./ask.js";
 
 const BANNED = 4403;
 const KICKED = 4410;
@@ -20,9 +21,10 @@ function signIn(credential) {
   remember("credential", credential);
   client.on("error", ({ message, closeCode = 0 }) => {
     if (client.state !== "closed") return;
-    const lost = app.unconfirmed ? ` ${counted(app.unconfirmed, "message")} of yours may not have been sent.` : "";
-    showGate(explain(message, closeCode) + lost);
+    const { unsent } = app;
+    showGate(explain(message, closeCode) + (unsent && ` ${unsent} Sign in again in this tab to get your text back.`));
   });
+  if (!byName) field.value = ""; // the next person at this tab must not find the token
   byId("gate").hidden = true;
   app.start(client);
 }
@@ -48,9 +50,11 @@ byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   if (field.value.trim()) signIn(field.value.trim());
 });
-byId("sign-out").addEventListener("click", () => {
+byId("sign-out").addEventListener("click", async () => {
+  const { unsent } = app;
+  if (unsent && !(await ask("Sign out?", `${unsent} Signing out discards this text.`, "Sign out"))) return;
   field.value = "";
-  remember("rooms", undefined);
+  app.stop({ forget: true });
   showGate();
 });
 

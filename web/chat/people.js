@@ -1,4 +1,4 @@
-// Who is in the room, and who is typing.
+// Who is in the room, who is away, and who is typing.
 
 /** @import { Conversation } from "./conversation.js" */
 import { avatar } from "../ui/avatar.js";
@@ -10,39 +10,49 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 
 const list = keyedList(
   byId("people-list"),
-  (/** @type {{ user: string, name: string, own: boolean }} */ { user, name, own }) =>
+  (/** @type {{ user: string, name: string, own: boolean, away: boolean }} */ { user, name, own, away }) =>
     el(
       "li",
-      { title: user },
+      { title: user, class: away && "away" },
       avatar(user, name),
       el("bdi", { class: "clip" }, name),
-      own && el("span", { class: "muted" }, "you"),
+      (own || away) && el("span", { class: "muted" }, [own && "you", away && "away"].filter(Boolean).join(", ")),
     ),
   JSON.stringify,
 );
 
-/** @param {Conversation} conversation @param {string | undefined} me */
-export function drawPeople(conversation, me) {
-  const { users } = conversation;
-  const listed = new Set(me && users.has(me) ? [me] : []);
-  for (const user of users.keys()) if (listed.add(user).size >= MAX_LISTED) break;
-  const people = [...listed].map((user) => ({ user, name: conversation.nameOf(user), own: user === me }));
-  list(people.sort((a, b) => Number(b.own) - Number(a.own) || collator.compare(a.name, b.name)));
-
-  const rest = users.size - people.length;
-  setText(byId("people-title"), users.size ? `Online · ${count(users.size)}` : "Online");
-  setText(byId("people-badge"), users.size ? count(users.size) : "");
-  setText(byId("people-rest"), rest ? `and ${count(rest)} more` : users.size ? "" : "Nobody to show");
+/** @param {Conversation | undefined} conversation @param {boolean} [choseAway] */
+export function drawPeople(conversation, choseAway) {
+  const people = conversation?.live ? firstPeople(conversation) : [];
+  const online = conversation?.live ? conversation.users.size : 0;
+  list(people);
+  setText(byId("people-title"), online ? `Online · ${count(online)}` : "Online");
+  setText(byId("people-badge"), online ? count(online) : "");
+  const nobody = conversation?.live || conversation?.problem ? "Nobody to show" : "Not known until you are connected";
+  setText(
+    byId("people-rest"),
+    online > people.length ? `and ${count(online - people.length)} more` : online ? "" : nobody,
+  );
+  byId("away-hidden").hidden = !choseAway || !people.some(({ own, away }) => own && !away);
 }
 
 /** @param {Conversation} conversation */
+function firstPeople(conversation) {
+  const { users, me } = conversation;
+  const listed = new Set(users.has(me) ? [me] : []);
+  for (const user of users.keys()) if (listed.add(user).size >= MAX_LISTED) break;
+  return [...listed]
+    .map((user) => {
+      const away = conversation.statusOf(user)?.away === true;
+      return { user, name: conversation.nameOf(user), own: user === me, away };
+    })
+    .sort((a, b) => +b.own - +a.own || +a.away - +b.away || collator.compare(a.name, b.name));
+}
+
+/** @param {Conversation | undefined} conversation */
 export function drawTyping(conversation) {
-  const { typing } = conversation;
-  const [first, second] = typing.keys();
-  const phrases = [
-    "",
-    `${conversation.nameOf(first)} is typing…`,
-    `${conversation.nameOf(first)} and ${conversation.nameOf(second)} are typing…`,
-  ];
-  setText(byId("typing"), phrases[typing.size] ?? "Several people are typing…");
+  const typing = conversation?.live ? [...conversation.typing.users.keys()] : [];
+  const [first, second] = typing.slice(0, 2).map((user) => conversation?.nameOf(user));
+  const phrases = ["", `${first} is typing…`, `${first} and ${second} are typing…`];
+  setText(byId("typing"), phrases[typing.length] ?? "Several people are typing…");
 }

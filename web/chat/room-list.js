@@ -3,19 +3,17 @@
 /** @import { Conversation } from "./conversation.js" */
 import { byId, el, keyedList, setText } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
-
-/** @param {string} room */
-export const roomLink = (room) => `#${new URLSearchParams({ room })}`;
-
-export const linkedRoom = () => new URLSearchParams(location.hash.slice(1)).get("room");
+import { roomLink } from "./address.js";
 
 /**
  * @param {(conversation: Conversation) => void} onLeave
- * @returns {(conversations: Conversation[], current: Conversation) => void} Draws the list.
+ * @returns {(conversations: Conversation[], current?: Conversation) => void} Draws the list.
  */
 export function roomList(onLeave) {
   const list = keyedList(byId("rooms"), (/** @type {Conversation} */ conversation) => {
     const { name } = conversation;
+    // The second click of a double click lands on the row that has moved up.
+    const click = (/** @type {MouseEvent} */ { detail }) => detail < 2 && onLeave(conversation);
     return el(
       "li",
       {},
@@ -26,22 +24,18 @@ export function roomList(onLeave) {
         el("bdi", { class: "clip" }, name),
         el("span", { class: "unread" }),
       ),
-      el(
-        "button",
-        { class: "quiet", title: "Leave", "aria-label": `Leave ${name}`, click: () => onLeave(conversation) },
-        icon("close"),
-      ),
+      el("button", { class: "quiet", title: "Leave", "aria-label": `Leave ${name}`, click }, icon("close")),
     );
   });
 
   return (conversations, current) => {
     list(conversations).forEach((row, i) => {
-      const { unread } = conversations[i];
+      const unread = conversations[i].unread.count;
       const link = row.children[0];
       link.ariaCurrent = conversations[i] === current ? "page" : null;
       setText(link.children[2], unread > 99 ? "99+" : String(unread || ""));
     });
-    const elsewhere = conversations.some((conversation) => conversation !== current && conversation.unread);
+    const elsewhere = conversations.some((conversation) => conversation !== current && conversation.unread.count);
     byId("show-rooms").classList.toggle("has-unread", elsewhere);
   };
 }
