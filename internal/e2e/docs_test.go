@@ -96,7 +96,7 @@ func webSocketOption() string {
 
 func TestTheManualsExamplesWork(t *testing.T) {
 	t.Parallel()
-	walks := [][]string{{"docs/configuration.md"}, {"docs/backend.md"}, {"docs/cluster.md"}}
+	walks := [][]string{{"docs/configuration.md"}, {"docs/backend.md"}, {"docs/cluster.md"}, {"docs/streams.md"}}
 	for _, pages := range walks {
 		t.Run(filepath.Base(pages[len(pages)-1]), func(t *testing.T) {
 			t.Parallel()

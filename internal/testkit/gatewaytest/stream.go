@@ -63,6 +63,7 @@ func (n *Node) Listen(query string, headers ...string) *Stream {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
+		defer s.Close()
 		s.keep(Frame{}, s.read(bufio.NewReader(response.Body)))
 	}()
 	n.t.Cleanup(func() { s.Close(); <-stopped })
