@@ -43,19 +43,23 @@ func countBacklog(t *testing.T, n *Node) int {
 	return len(found)
 }
 
+// replaceData keeps the directory itself, as one must on a mounted volume.
+func replaceData(t *testing.T, n *Node, with string) {
+	t.Helper()
+	entries, err := os.ReadDir(n.DataDir)
+	testkit.Check(t, err)
+	for _, entry := range entries {
+		testkit.Check(t, os.RemoveAll(filepath.Join(n.DataDir, entry.Name())))
+	}
+	testkit.Check(t, os.CopyFS(n.DataDir, os.DirFS(with)))
+}
+
 func TestAReturningNodeCatchesUpUnnoticed(t *testing.T) {
 	t.Parallel()
 	for name, putBack := range map[string]func(t *testing.T, n *Node, oldCopy string){
-		"an old copy in the same directory": func(t *testing.T, n *Node, oldCopy string) {
-			entries, err := os.ReadDir(n.DataDir)
-			testkit.Check(t, err)
-			for _, entry := range entries {
-				testkit.Check(t, os.RemoveAll(filepath.Join(n.DataDir, entry.Name())))
-			}
-			testkit.Check(t, os.CopyFS(n.DataDir, os.DirFS(oldCopy)))
-		},
-		"an old copy in another directory": func(_ *testing.T, n *Node, oldCopy string) { n.DataDir = oldCopy },
-		"an empty directory":               func(t *testing.T, n *Node, _ string) { n.DataDir = t.TempDir() },
+		"an old copy in the same directory": replaceData,
+		"an old copy in another directory":  func(_ *testing.T, n *Node, oldCopy string) { n.DataDir = oldCopy },
+		"an empty directory":                func(t *testing.T, n *Node, _ string) { n.DataDir = t.TempDir() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"sync"
 	"testing"
@@ -20,8 +19,6 @@ import (
 // node and with retries under a key. A member on any node tries to confirm two of every three.
 type confirmLedger struct {
 	flags []string
-	stop  context.CancelFunc
-	done  chan struct{}
 
 	mu        sync.Mutex
 	sent      []confirmOutcome        // by number, which is each message's data
@@ -37,7 +34,7 @@ type confirmOutcome struct {
 const ledgerConfirmTime = 2 * time.Second
 
 func newConfirmLedger(t *testing.T) *confirmLedger {
-	cl := &confirmLedger{webhooks: map[int]map[string]bool{}, done: make(chan struct{})}
+	cl := &confirmLedger{webhooks: map[int]map[string]bool{}}
 	url := startBackend(t, func(_ http.ResponseWriter, _ *http.Request, c call) {
 		cl.mu.Lock()
 		defer cl.mu.Unlock()
@@ -55,39 +52,24 @@ func newConfirmLedger(t *testing.T) *confirmLedger {
 	return cl
 }
 
-func (cl *confirmLedger) start(l *ledger, seed uint64) {
-	ctx, abort := context.WithCancel(context.Background())
-	publishing, stop := context.WithCancel(ctx)
-	cl.stop = stop
-	l.t.Cleanup(func() { abort(); <-cl.done })
-	random := rand.New(rand.NewPCG(seed, 200))
-	go func() {
-		defer close(cl.done)
-		for number := 0; publishing.Err() == nil; number++ {
+func (cl *confirmLedger) start(l *ledger) {
+	random := l.random(200)
+	l.audits = append(l.audits, func() { cl.audit(l) })
+	l.publishers.Go(func() {
+		for number := 0; l.publishing.Err() == nil; number++ {
 			room, began := fmt.Sprint("inbox", number%8), time.Now()
+			body := fmt.Sprintf(`{"data":%d,"key":"%[1]d","confirm_ms":%d}`, number, ledgerConfirmTime.Milliseconds())
 			var outcome confirmOutcome
-			if cursor := publishUntilStored(ctx, l.nodes, random, room, number); number%3 != 0 {
+			if cursor, _ := l.write(random, http.MethodPost, "/rooms/"+room+"/messages", body); number%3 != 0 {
 				outcome.tried = true
-				outcome.inTime = tryConfirm(ctx, l.nodes[random.IntN(len(l.nodes))], room, cursor) && time.Since(began) < ledgerConfirmTime
+				outcome.inTime = tryConfirm(l.ctx, l.nodes[random.IntN(len(l.nodes))], room, cursor) && time.Since(began) < ledgerConfirmTime
 			}
 			cl.mu.Lock()
 			cl.sent = append(cl.sent, outcome)
 			cl.mu.Unlock()
 			time.Sleep(50 * time.Millisecond)
 		}
-	}()
-}
-
-func publishUntilStored(ctx context.Context, nodes []*Node, random *rand.Rand, room string, number int) (cursor string) {
-	body := fmt.Sprintf(`{"data":%d,"key":"%[1]d","confirm_ms":%d}`, number, ledgerConfirmTime.Milliseconds())
-	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		var answer struct{ Cursor string }
-		response, err := nodes[random.IntN(len(nodes))].Try(http.MethodPost, "/api/v1/rooms/"+room+"/messages", body)
-		if err == nil && response.Status == http.StatusOK && json.Unmarshal(response.Body, &answer) == nil {
-			return answer.Cursor
-		}
-	}
-	return ""
+	})
 }
 
 func tryConfirm(ctx context.Context, n *Node, room, cursor string) bool {
@@ -116,11 +98,6 @@ func answeredOK(ctx context.Context, conn *websocket.Conn, request Fields) bool 
 func (cl *confirmLedger) audit(l *ledger) {
 	l.t.Helper()
 	l.await("every message that wants a confirmation to have it or its webhook", func() bool {
-		select {
-		case <-cl.done:
-		default:
-			return false
-		}
 		cl.mu.Lock()
 		defer cl.mu.Unlock()
 		for number, outcome := range cl.sent {

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -24,52 +26,88 @@ type ledger struct {
 	t     *testing.T
 	nodes []*Node
 	rooms []string
+	seed  uint64
 
+	publishing, ctx         context.Context
 	stopPublishing, stopAll context.CancelFunc
 	publishers, members     sync.WaitGroup
+	// audits are those of other work that runs beside this, and are made once all publishers have stopped.
+	audits []func()
 
 	mu           sync.Mutex
 	acknowledged map[string][]string   // by room
 	seen         []map[string][]string // by member and room
 	trail        map[string][]string   // by room: all but messages that members got, to explain a failure
 	joined       int                   // rooms for which a member has its first cursor
+	next         map[[2]int]int        // by member and publisher: the number of the message that is due
+	complaints   []string
 	resumes      int
 	retries      int
 	longestWait  time.Duration
 }
 
+// ledgerMember stays in all of a ledger's rooms until ctx ends, and gives record what it gets.
+type ledgerMember func(ctx context.Context, l *ledger, number int, record func(via string, f Frame))
+
 func startLedger(t *testing.T, nodes []*Node, seed uint64) *ledger {
-	l := &ledger{t: t, nodes: nodes, acknowledged: map[string][]string{}, trail: map[string][]string{}}
+	return newLedger(t, nodes, seed, "room").start()
+}
+
+// newLedger has eight rooms whose names start with prefix.
+func newLedger(t *testing.T, nodes []*Node, seed uint64, prefix string) *ledger {
+	l := &ledger{t: t, nodes: nodes, seed: seed, acknowledged: map[string][]string{}, trail: map[string][]string{}, next: map[[2]int]int{}}
 	for i := range 8 {
-		l.rooms = append(l.rooms, fmt.Sprint("room", i)) // in eight shards
+		l.rooms = append(l.rooms, fmt.Sprint(prefix, i)) // in eight shards
 	}
-	ctx, stopAll := context.WithCancel(context.Background())
-	publishing, stopPublishing := context.WithCancel(ctx)
-	l.stopAll, l.stopPublishing = stopAll, stopPublishing
-	t.Cleanup(func() { stopAll(); l.publishers.Wait(); l.members.Wait() })
-	l.seen = make([]map[string][]string, 2*len(nodes))
-	for i := range l.seen {
-		l.seen[i] = map[string][]string{}
-		l.members.Go(func() { l.follow(ctx, i, rand.New(rand.NewPCG(seed, uint64(i)))) })
+	l.ctx, l.stopAll = context.WithCancel(context.Background())
+	l.publishing, l.stopPublishing = context.WithCancel(l.ctx)
+	t.Cleanup(func() { l.stopAll(); l.publishers.Wait(); l.members.Wait() })
+	return l
+}
+
+// start has two members on WebSockets for each node, and any others, join before the first publish.
+func (l *ledger) start(others ...ledgerMember) *ledger {
+	members := append(slices.Repeat([]ledgerMember{followOnWebSocket}, 2*len(l.nodes)), others...)
+	for range members {
+		l.seen = append(l.seen, map[string][]string{})
+	}
+	for i, follow := range members {
+		l.members.Go(func() { follow(l.ctx, l, i, func(via string, f Frame) { l.record(i, via, f) }) })
 	}
 	l.await("members to join", func() bool { return l.joined == len(l.seen)*len(l.rooms) })
 	for i := range 2 * len(l.rooms) {
-		l.publishers.Go(func() { l.publish(ctx, publishing, i, rand.New(rand.NewPCG(seed, uint64(100+i)))) })
+		l.publishers.Go(func() { l.publish(i) })
 	}
 	return l
 }
 
-// await allows for several elections on a busy machine.
+// random returns a generator for one goroutine.
+func (l *ledger) random(stream int) *rand.Rand { return rand.New(rand.NewPCG(l.seed, uint64(stream))) }
+
+// complain fails the test at its next await. The caller holds l.mu.
+func (l *ledger) complain(format string, args ...any) {
+	l.complaints = append(l.complaints, time.Now().UTC().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+func (l *ledger) locked(do func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	do()
+}
+
+// await calls done with l.mu held. It allows for several elections on a busy machine.
 func (l *ledger) await(what string, done func() bool) {
 	l.t.Helper()
 	for deadline := time.Now().Add(4 * testkit.Patience); !l.t.Failed(); time.Sleep(20 * time.Millisecond) {
 		l.mu.Lock()
-		finished := done()
+		finished, complaints := done(), l.complaints
 		l.mu.Unlock()
-		if finished {
+		switch {
+		case len(complaints) > 0:
+			l.t.Error(strings.Join(complaints[:min(len(complaints), 10)], "\n"))
+		case finished:
 			return
-		}
-		if time.Now().After(deadline) {
+		case time.Now().After(deadline):
 			l.t.Errorf("gave up waiting for %s", what)
 		}
 	}
@@ -88,7 +126,8 @@ func (l *ledger) connectToAny(ctx context.Context, user string, home int, random
 	}
 }
 
-func (l *ledger) publish(ctx, publishing context.Context, number int, random *rand.Rand) {
+func (l *ledger) publish(number int) {
+	ctx, random := l.ctx, l.random(100+number)
 	room, user, count, began := l.rooms[number%len(l.rooms)], fmt.Sprint("publisher", number), 0, time.Now()
 	l.connectToAny(ctx, user, number, random, func(_ *Node, conn *websocket.Conn) bool {
 		for {
@@ -105,7 +144,7 @@ func (l *ledger) publish(ctx, publishing context.Context, number int, random *ra
 				l.retries++
 			}
 			l.mu.Unlock()
-			if reply.Op != "ok" || publishing.Err() != nil {
+			if reply.Op != "ok" || l.publishing.Err() != nil {
 				return reply.Op == "ok"
 			}
 			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
@@ -114,9 +153,9 @@ func (l *ledger) publish(ctx, publishing context.Context, number int, random *ra
 	})
 }
 
-func (l *ledger) follow(ctx context.Context, number int, random *rand.Rand) {
+func followOnWebSocket(ctx context.Context, l *ledger, number int, record func(string, Frame)) {
 	cursors := map[string]string{}
-	l.connectToAny(ctx, fmt.Sprint("member", number), number, random, func(node *Node, conn *websocket.Conn) bool {
+	l.connectToAny(ctx, fmt.Sprint("member", number), number, l.random(number), func(node *Node, conn *websocket.Conn) bool {
 		join := func(id int) {
 			request := Fields{"op": "join", "id": id, "room": l.rooms[id]}
 			if cursor := cursors[l.rooms[id]]; cursor != "" {
@@ -139,33 +178,63 @@ func (l *ledger) follow(ctx context.Context, number int, random *rand.Rand) {
 				time.Sleep(100 * time.Millisecond)
 				join(int(*f.ID))
 			}
-			if l.record(number, node, f); f.Cursor != "" {
+			if record(node.Name, f); f.Cursor != "" {
 				cursors[f.Room] = f.Cursor
 			}
 		}
 	})
 }
 
-func (l *ledger) record(member int, node *Node, f Frame) {
+func (l *ledger) record(member int, via string, f Frame) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if f.Op != "message" {
-		l.trail[f.Room] = append(l.trail[f.Room], fmt.Sprintln(time.Now().UTC().Format("15:04:05.000"), "member", member, "on", node.Name, f.Op, f.Cursor, f.Message))
+		l.trail[f.Room] = append(l.trail[f.Room], fmt.Sprintln(time.Now().UTC().Format("15:04:05.000"), "member", member, "on", via, f.Op, f.Cursor, f.Message))
 	}
 	switch {
 	case f.Op == "gap" || f.Recovered != nil && !*f.Recovered:
-		l.t.Errorf("member %d lost its place in %s (%s), although history holds everything", member, f.Room, f.Op)
+		l.complain("member %d on %s lost its place in %s (%s), although history holds everything", member, via, f.Room, f.Op)
 	case f.Op == "error" && f.Code != "unavailable":
-		l.t.Errorf("member %d was refused: %s", member, f.Message)
+		l.complain("member %d on %s was refused: %s", member, via, f.Message)
 	case f.Op == "message":
 		var key string
+		var publisher, count int
 		_ = json.Unmarshal(f.Data, &key)
+		_, _ = fmt.Sscanf(key, "%d/%d", &publisher, &count)
+		if due := l.next[[2]int{member, publisher}]; count != due {
+			l.complain("member %d on %s got %s at %s in %s, where %d/%d was due", member, via, key, f.Cursor, f.Room, publisher, due)
+		}
+		l.next[[2]int{member, publisher}] = count + 1
 		l.seen[member][f.Room] = append(l.seen[member][f.Room], key+" "+f.Cursor)
 	case f.Recovered != nil:
 		l.resumes++
 	case f.Op == "ok":
 		l.joined++
 	}
+}
+
+// call makes a request of the admin API on one node after another, until one is neither away nor
+// unavailable. retried says that an earlier attempt may have taken effect, or still may.
+func (l *ledger) call(random *rand.Rand, method, path, body string) (answer Response, retried bool) {
+	for ; l.ctx.Err() == nil; retried = true {
+		answer, err := l.nodes[random.IntN(len(l.nodes))].Try(method, "/api/v1"+path, body)
+		if err == nil && answer.Status != http.StatusServiceUnavailable {
+			return answer, retried
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return Response{}, retried
+}
+
+// write is a call that must succeed. It returns the cursor that the answer may have.
+func (l *ledger) write(random *rand.Rand, method, path, body string) (cursor string, retried bool) {
+	answer, retried := l.call(random, method, path, body)
+	if answer.Status != http.StatusOK && l.ctx.Err() == nil {
+		l.locked(func() { l.complain("%s %s: %d %s", method, path, answer.Status, answer.Body) })
+	}
+	var receipt struct{ Cursor string }
+	_ = json.Unmarshal(answer.Body, &receipt)
+	return receipt.Cursor, retried
 }
 
 // progress waits until every room has had some more messages acknowledged.
@@ -190,9 +259,7 @@ func (l *ledger) audit() {
 	stopped := false
 	go func() {
 		l.publishers.Wait()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		stopped = true
+		l.locked(func() { stopped = true })
 	}()
 	l.await("the last publishes", func() bool { return stopped })
 	total, auditing := 0, ""
@@ -220,8 +287,12 @@ func (l *ledger) audit() {
 			return true
 		})
 	}
+	for _, audit := range l.audits {
+		audit()
+	}
 	l.stopAll()
 	l.members.Wait()
+	l.await("the last complaints", func() bool { return true })
 	l.t.Logf("%d messages acknowledged, %d deliveries checked, %d resumes, %d retries, longest publish %v",
 		total, total*len(l.seen), l.resumes, l.retries, l.longestWait.Round(100*time.Millisecond))
 }

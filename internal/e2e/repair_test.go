@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/testkit"
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
@@ -102,7 +103,7 @@ func TestACutRouteIsNoticed(t *testing.T) {
 		link.Swallow()
 	}
 	sender.Publish("live", "lost")
-	disturb(c.Links(0, 1), (*Proxy).Swallow, 100)
+	disturb(c.Links(0, 1), (*Proxy).Swallow, func() { time.Sleep(100 * time.Millisecond) })
 	equal(t, "the gap's room", member.Expect("gap").Room, "live")
 }
 
