@@ -256,6 +256,7 @@ func survivesAKilledNode(s *scenario) {
 		Transport: &http.Transport{DisableKeepAlives: true}, ErrorLog: log.New(io.Discard, "", 0),
 	})
 	s.Cleanup(balancer.Close)
+	s.Cleanup(balancer.CloseClientConnections) // or Close would wait for a stream whose goodbye it no longer accepts
 	c := s.connectWith(login{URL: balancer.URL + "/ws", Token: Token(s.user)})
 	c.ok(clientCommand{Op: "join", Room: s.room})
 	var want []string
