@@ -151,7 +151,8 @@ func TestScriptsPassAcrossTwoNodes(t *testing.T) {
 	nodes := gatewaytest.StartOn(t, gatewaytest.NewNATS(t).Start(), 2, pusherApp...)
 	allPass(t, scripts(t), nodes)
 	for _, node := range nodes {
-		node.AwaitMetric("roomcast_state_bytes", 0) // state.js clears its slots
+		// The store may keep a record of its own, which is smaller than any one value.
+		testkit.Eventually(t, "state.js to have cleared its slots", func() bool { return node.Metric("roomcast_state_bytes") < 200 })
 	}
 }
 
