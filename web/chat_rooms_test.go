@@ -2,8 +2,12 @@ package web_test
 
 import (
 	"net/http"
+	"os"
+	"regexp"
+	"strings"
 	"testing"
 
+	"github.com/roomcast/roomcast/internal/testkit"
 	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
 
@@ -80,4 +84,19 @@ func TestChatFollowsTheBackendsMemberships(t *testing.T) {
 		node.API(http.MethodDelete, "/rooms/lobby/members/ada", "", nil)
 		p.mentions("#room-error", "removed")
 	}
+}
+
+func TestChatTakesTheManualsToken(t *testing.T) {
+	needBrowser(t)
+	manual, err := os.ReadFile("../docs/backend.md")
+	testkit.Check(t, err)
+	command := regexp.MustCompile(`\$\(gateway (token .*)\)`).FindSubmatch(manual)[1]
+	token, exit := gatewaytest.Run(t, []string{"GATEWAY_JWT_SECRET=" + gatewaytest.JWTSecret}, strings.Fields(strings.ReplaceAll(string(command), "'", ""))...)
+	if exit != 0 {
+		t.Fatal(token)
+	}
+	p := openChat(t, gatewaytest.Start(t, "--chat-page").URL(), strings.TrimSpace(token))
+	p.say("hello")
+	p.shows(`[data-status="sent"] .payload`, "hello")
+	p.shows(people, "ada")
 }

@@ -126,7 +126,8 @@ export class App {
   /** @param {Conversation} conversation */
   async #leave(conversation) {
     const unsent = describeUnsent([conversation]);
-    if (unsent && !(await ask(`Leave ${conversation.name}?`, `${unsent} Leaving discards this text.`, "Leave"))) return;
+    const detail = `${unsent} If you leave, this tab forgets that text.`;
+    if (unsent && !(await ask(`Leave ${conversation.name}?`, detail, "Leave"))) return;
     conversation.leave();
     this.#conversations.delete(conversation.name);
     if (conversation === this.#current) {
