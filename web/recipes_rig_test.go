@@ -12,9 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/chromedp/cdproto/page"
-	"github.com/chromedp/chromedp"
-
 	"github.com/roomcast/roomcast/internal/testkit"
 	"github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
@@ -153,8 +150,7 @@ func (r *recipe) cutOff(p *tab, others ...*tab) {
 	bypass := script(`{ const Real = WebSocket; window.WebSocket = function (_, protocol) { return new Real(%s, protocol) } }`, r.gateway.SocketURL())
 	for _, other := range others {
 		other.run("eval(%s)", bypass)
-		_, err := chromedp.Call(other.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: bypass})
-		testkit.Check(r.t, err)
+		other.beforeEachLoad(bypass)
 	}
 	r.network.Cut()
 	p.mentions("#notice", "reconnecting")
