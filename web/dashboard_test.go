@@ -89,6 +89,7 @@ func TestDashboardModeratesAChat(t *testing.T) {
 	p.click(labelled("Ban " + markup))
 	p.click(confirm)
 	chat.mentions("#room-error", "banned from this room")
+	p.shows("dialog")
 	p.click(`#tabs [href="#/bans"]`)
 	p.click(labelled("Unban " + markup))
 	p.click(confirm)

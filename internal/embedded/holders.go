@@ -17,17 +17,28 @@ func (s *Server) Holders() []string {
 	return nil
 }
 
-// noteHolders keeps the earlier list while a restarted server has no groups yet.
+// noteHolders runs on the goroutine of Supervise. A server that starts without a majority
+// opens no stream, and until it has one, all members of the cluster count as holders.
 func (s *Server) noteHolders(r *instance) {
+	names, _ := r.peers(server.DEFAULT_GLOBAL_ACCOUNT)
+	if len(names) == 0 {
+		if members, led := r.peers(server.DEFAULT_SYSTEM_ACCOUNT); !led {
+			names = members
+		}
+	}
+	s.holders.Store(&names)
+}
+
+// peers names the other members of an account's Raft groups, and says whether any group has a leader.
+func (r *instance) peers(account string) (names []string, led bool) {
 	byID := map[string]string{}
-	for _, groups := range *r.Raftz(&server.RaftzOptions{AccountFilter: server.DEFAULT_GLOBAL_ACCOUNT}) {
+	for _, groups := range *r.Raftz(&server.RaftzOptions{AccountFilter: account}) {
 		for _, group := range groups {
+			led = led || group.Leader != ""
 			for id, peer := range group.Peers {
 				byID[id] = peer.Name
 			}
 		}
 	}
-	if len(byID) > 0 {
-		s.holders.Store(new(slices.Sorted(maps.Values(byID))))
-	}
+	return slices.Sorted(maps.Values(byID)), led
 }

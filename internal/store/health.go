@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -77,10 +78,7 @@ func ended(ctx context.Context) context.Context {
 
 func (h *Health) count(info *jetstream.StreamInfo, err error) {
 	if h.Streams++; err != nil {
-		if errors.Is(err, context.DeadlineExceeded) {
-			err = errAckTimeout
-		}
-		h.Down, h.Cause = h.Down+1, err
+		h.Down, h.Cause = h.Down+1, plainCause(err)
 		return
 	}
 	copies, up := max(info.Config.Replicas, 1), copiesUp(info)
@@ -91,6 +89,19 @@ func (h *Health) count(info *jetstream.StreamInfo, err error) {
 	if h.Copies = max(h.Copies, copies); up <= copies/2 {
 		h.Down, h.Cause = h.Down+1, errNoMajority
 	}
+}
+
+// plainCause puts the usual ways in which NATS says that a stream is away into an operator's words.
+func plainCause(err error) error {
+	const clusterUnavailable, streamOffline = 10008, 10118
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errAckTimeout
+	case errors.Is(err, nats.ErrNoResponders), refused && (refusal.ErrorCode == clusterUnavailable || refusal.ErrorCode == streamOffline):
+		return errNoStore
+	}
+	return err
 }
 
 var errNoMajority = Unavailable(errors.New("most copies of the store do not answer"))

@@ -1,5 +1,7 @@
 // The admin API, which is all that the dashboard knows of the gateway.
 
+import { fieldsOf, partsOf } from "./json-source.js";
+
 /**
  * @template Item
  * @typedef {{ items: Item[], next?: string, missing_nodes?: string[] }} Page
@@ -34,38 +36,55 @@ export function query(parameters) {
 export const get = (route, parameters = {}) => call("GET", route + query(parameters));
 
 /**
- * Rejects with an Error whose message is fit to show.
- * @param {string} method @param {string} route @param {string} [body] JSON text.
- * @returns {Promise<any>}
+ * Is get for a list with users' JSON. Each item also has `source`, with the text of each of its fields.
+ * @param {string} route @param {Record<string, string | number | undefined>} parameters @param {string} list
  */
-export async function call(method, route, body) {
+export async function getWithSource(route, parameters, list) {
+  const { answer, text } = await request("GET", route + query(parameters));
+  partsOf(fieldsOf(text)[list]).forEach((item, i) => (answer[list][i].source = fieldsOf(item)));
+  return answer;
+}
+
+/** Its message is fit to show. */
+export class CallError extends Error {
+  /** @param {string} message @param {number} status Zero if no answer could be read. */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+    /** Whether the call may have taken effect all the same. */
+    this.uncertain = status === 0 || status === 503;
+  }
+}
+
+/** @param {string} method @param {string} route @param {string} [body] JSON text. @param {number} [timeoutMs] */
+export const call = async (method, route, body, timeoutMs) => (await request(method, route, body, timeoutMs)).answer;
+
+/** Resolves with nothing if the call's target is no longer there. @param {Promise<any>} calling */
+export const unlessGone = (calling) =>
+  calling.catch((error) => (error.status === 404 ? undefined : Promise.reject(error)));
+
+/**
+ * @param {string} method @param {string} route @param {string} [body]
+ * @returns {Promise<{ answer: any, text: string }>}
+ */
+async function request(method, route, body, timeoutMs = TIMEOUT_MS) {
   const refused = onRefused;
   const headers = { Authorization: `Bearer ${asHeader(key)}`, ...(body && { "Content-Type": "application/json" }) };
-  let response, answer;
+  let response, text, answer;
   try {
-    response = await fetch(`api/v1${route}`, { method, headers, body, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    answer = parse(await response.text());
+    response = await fetch(`api/v1${route}`, { method, headers, body, signal: AbortSignal.timeout(timeoutMs) });
+    answer = JSON.parse((text = await response.text()));
   } catch {
-    throw new Error(response ? `the answer (${response.status}) could not be read` : "the gateway does not answer");
+    throw new CallError(
+      response ? `the answer (${response.status}) could not be read` : "the gateway does not answer",
+      0,
+    );
   }
-  if (response.ok) return answer;
+  if (response.ok) return { answer, text };
   if (response.status === 401 && refused === onRefused) refused();
-  throw new Error(response.status === 401 ? "the gateway does not accept this key" : answer.detail);
+  const detail = answer?.detail ?? `the answer was ${response.status}`;
+  throw new CallError(response.status === 401 ? "the gateway does not accept this key" : detail, response.status);
 }
 
 /** A header holds bytes, and fetch takes each as a character. @param {string} text */
 const asHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text));
-
-/** Keeps the digits of a 64-bit id in a message, where the browser can. @param {string} text */
-function parse(text) {
-  const { rawJSON } = /** @type {{ rawJSON?: (source: string) => unknown }} */ (JSON);
-  if (!rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
-  /** @type {(name: string, value: unknown, context?: any) => unknown} */
-  const exact = (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) ? rawJSON(context.source) : value;
-  try {
-    return JSON.parse(text, exact);
-  } catch {
-    return JSON.parse(text); // a reviver recurses, so deep nesting overflows it
-  }
-}

@@ -2,13 +2,17 @@
 
 import { el } from "../ui/dom.js";
 import { dateTime } from "../ui/format.js";
-import { ban, unban } from "./actions.js";
 import { get } from "./api.js";
-import { emptyState, heading, person, rowAction } from "./parts.js";
+import { ban, unban } from "./ban-actions.js";
+import { erase } from "./erase-actions.js";
+import { emptyState, heading, person, phoneLine, rowAction } from "./parts.js";
 import { roomLink } from "./routes.js";
 import { pagedTable } from "./table.js";
 
 /** @typedef {{ user: string, room?: string, reason?: string, since: string, until?: string }} Ban */
+
+/** @param {Ban} ban */
+const end = ({ until }) => (until ? dateTime(Date.parse(until)) : "No end");
 
 /** @type {import("./routes.js").View} */
 export function bansView({ signal }) {
@@ -16,11 +20,15 @@ export function bansView({ signal }) {
     key: (/** @type {Ban} */ { user, room }) => JSON.stringify([user, room]),
     load: (paging) => get("/bans", paging),
     columns: [
-      { title: "User", kind: "name", cell: ({ user }) => person(user) },
+      {
+        title: "User",
+        kind: "name",
+        cell: (item) => [person(item.user), phoneLine(item.until ? `Until ${end(item)}` : end(item))],
+      },
       { title: "From", cell: ({ room }) => (room ? el("span", { class: "tags" }, roomLink(room)) : "Everywhere") },
       { title: "Reason", kind: "prose optional", cell: ({ reason }) => reason ?? "–" },
       { title: "Since", kind: "optional", cell: ({ since }) => dateTime(Date.parse(since)) },
-      { title: "Until", kind: "optional", cell: ({ until }) => (until ? dateTime(Date.parse(until)) : "No end") },
+      { title: "Until", kind: "optional", cell: end },
       {
         title: "Actions",
         kind: "actions",
@@ -31,8 +39,9 @@ export function bansView({ signal }) {
   });
   const refresh = () => void table.refresh();
   const add = el("button", { id: "add-ban", class: "primary", click: () => ban({}).then(refresh) }, "Ban a user");
+  const eraseUser = el("button", { id: "erase-user", click: () => erase() }, "Erase a user");
   return [
-    heading("Bans", "They hold on every node, and across restarts.", add),
+    heading("Bans", "They hold on every node, and across restarts.", eraseUser, add),
     el("section", { class: "card" }, table.element),
   ];
 }

@@ -1,8 +1,8 @@
 // A card with one figure of the cluster: its value now, and its last minutes.
 
-/** @import { Figure, Sample } from "./cluster.js" */
+/** @import { Figure, Sample, Total } from "./traffic.js" */
 import { el, setText } from "../ui/dom.js";
-import { compact, count } from "../ui/format.js";
+import { compact, count, duration } from "../ui/format.js";
 import uPlot from "./vendor/uPlot.esm.js";
 
 const HEIGHT = 150;
@@ -13,10 +13,14 @@ const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hour
 /** A canvas knows no CSS variables, so each draw asks for the theme's. @param {string} name */
 const themed = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
 
-/** @param {AbortSignal} signal @param {{ title: string, unit: string, figure: Figure, colour: string }} chart */
-export function chartCard(signal, { title, unit, figure, colour }) {
+/**
+ * @param {AbortSignal} signal
+ * @param {{ title: string, unit: string, figure: Figure, total?: Total, colour: string }} chart
+ */
+export function chartCard(signal, { title, unit, figure, total, colour }) {
   const value = el("strong", { id: figure }, "–");
   const caption = el("span", { class: "muted" }, unit);
+  const summary = el("span", { id: `${figure}-summary`, class: "muted" });
   const frame = el("div", { class: "plot", role: "img", "aria-label": `Chart: ${title} ${unit}` });
   const axis = { stroke: themed("--muted"), font: "11px Inter, system-ui, sans-serif", ticks: { show: false } };
   const stroke = themed(colour);
@@ -66,11 +70,21 @@ export function chartCard(signal, { title, unit, figure, colour }) {
   });
 
   return {
-    element: el("section", { class: "card chart" }, el("h2", {}, title), el("p", {}, value, " ", caption), frame),
+    element: el(
+      "section",
+      { class: "card chart" },
+      el("header", {}, el("h2", {}, title), summary),
+      el("p", {}, value, " ", caption),
+      frame,
+    ),
     /** @param {Sample[]} samples */
     show(samples) {
       plot.setData([samples.map(({ time }) => time), samples.map((sample) => sample[figure] ?? null)]);
       showValue(plot);
+      const span = duration(((samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0)) * 1000);
+      const values = samples.map((sample) => sample[total ?? figure] ?? 0);
+      const sum = values.reduce((a, b) => a + b, 0);
+      setText(summary, total ? `${count(sum)} in ${span}` : `at most ${count(Math.max(0, ...values))}`);
     },
   };
 }

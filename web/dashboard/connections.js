@@ -2,11 +2,13 @@
 
 import { el, fill, keyedList } from "../ui/dom.js";
 import { bytes, counted, duration } from "../ui/format.js";
-import { ban, kick } from "./actions.js";
+import { kick } from "./actions.js";
 import { get } from "./api.js";
-import { emptyState, heading, person, rowAction, searchField } from "./parts.js";
+import { ban } from "./ban-actions.js";
+import { emptyState, heading, person, phoneLine, rowAction, searchField } from "./parts.js";
 import { keepInAddress, roomLink } from "./routes.js";
 import { pagedTable } from "./table.js";
+import { meantRoom, meantUser } from "./typed-names.js";
 
 /**
  * @typedef {{ id: string, user: string, dialect: string, node: string, rooms: string[], address: string,
@@ -20,9 +22,12 @@ export function connectionsView({ parameters: { user, room, node }, cluster, sig
   const filters = { user, room, node };
   const table = pagedTable(signal, {
     key: (/** @type {Connection} */ { id }) => id,
-    load: (paging) => get("/connections", { ...filters, ...paging }),
+    async load(paging) {
+      const [user, room] = await Promise.all([meantUser(filters.user), meantRoom(filters.room)]);
+      return get("/connections", { ...filters, user, room, ...paging });
+    },
     columns: [
-      { title: "User", kind: "name", cell: ({ user }) => person(user) },
+      { title: "User", kind: "name", cell: ({ user, dialect, node }) => [person(user), phoneLine(dialect, node)] },
       { title: "Rooms", kind: "optional", cell: ({ rooms }) => roomsCell(rooms) },
       { title: "Node", kind: "optional", cell: ({ node }) => node },
       {
@@ -30,7 +35,7 @@ export function connectionsView({ parameters: { user, room, node }, cluster, sig
         kind: "optional",
         cell: ({ address, id }) => el("code", { title: `Connection ${id}` }, address),
       },
-      { title: "Dialect", kind: "optional", cell: ({ dialect }) => dialect },
+      { title: "Dialect", kind: "optional", cell: ({ dialect }) => el("code", { class: "tag" }, dialect) },
       { title: "Age", kind: "number", cell: ({ age_ms }) => duration(age_ms) },
       { title: "Queued", kind: "number optional", cell: ({ queued_bytes }) => bytes(queued_bytes) },
       {
@@ -63,7 +68,7 @@ export function connectionsView({ parameters: { user, room, node }, cluster, sig
   );
 
   function drawCluster() {
-    const total = cluster.samples.at(-1)?.connections;
+    const total = cluster.traffic.samples.at(-1)?.connections;
     fill(summary, total === undefined ? "Across the cluster." : `${counted(total, "connection")} across the cluster.`);
     showNodes([...new Set(["", ...cluster.nodes.map(({ name }) => name), filters.node ?? ""])]);
   }

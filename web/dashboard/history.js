@@ -1,39 +1,49 @@
 // A room's stored messages, a page at a time with the newest on top, under a form that publishes.
 
-/** @import { HistoryPage, Message } from "../client.js" */
 import { avatar } from "../ui/avatar.js";
 import { el, fill, keyedList, setText } from "../ui/dom.js";
 import { dateTime, sentence } from "../ui/format.js";
-import { payload } from "../ui/payload.js";
-import { toast } from "../ui/toast.js";
-import { purge } from "./actions.js";
-import { call, get, path } from "./api.js";
-import { emptyState, loadingState } from "./parts.js";
+import { getWithSource, path } from "./api.js";
+import { dataOf } from "./data.js";
+import { deleteMessage, erase, purge } from "./erase-actions.js";
+import { emptyState, keepFocus, loadingState, rowAction } from "./parts.js";
 import { poll } from "./poll.js";
+import { publishForm } from "./publish-form.js";
 import { userLink } from "./routes.js";
+
+/**
+ * @typedef {{ cursor: string, user?: string, ts: number, edited?: number, encoding?: string,
+ *   source: Record<string, string> }} Message
+ */
 
 const PAGE_SIZE = 30;
 const EVERY_MS = 2000;
 
-/** @param {AbortSignal} signal @param {string} room */
-export function historyCard(signal, room) {
+/** @param {AbortSignal} signal @param {string} room @param {() => void} onChange Called after each action. */
+export function historyCard(signal, room, onChange) {
   /** @type {string[]} The `before` of each page that led here. */
   const trail = [];
   let oldest = "";
 
   const list = el("ol", { class: "history" });
-  const showRows = keyedList(list, messageRow, (message) => message.cursor);
+  const showRows = keyedList(
+    list,
+    (/** @type {Message} */ message) => messageRow(room, message, () => refresh().then(onChange)),
+    ({ cursor, edited, source }) => JSON.stringify([cursor, edited, edited && source.data]),
+  );
+  const dropped = el("p", { class: "muted remark", hidden: true }, "Older messages were dropped, or may have been.");
   const problem = el("p", { class: "notice error", role: "alert" });
   const placeholder = el("div", {}, loadingState());
   const newer = el("button", { class: "small", click: () => turn(() => trail.pop()) }, "Newer");
   const older = el("button", { class: "small", click: () => oldest && turn(() => trail.push(oldest)) }, "Older");
   const pager = el("footer", { class: "pager", hidden: true }, newer, older);
   const showNewest = () => turn(() => trail.splice(0));
+  const frame = el("div", { class: "list", tabindex: "-1" }, problem, list, placeholder, dropped, pager);
 
   const refresh = poll(signal, {
     everyMs: EVERY_MS,
-    load: () => get(path`/rooms/${room}/messages`, { before: trail.at(-1), limit: PAGE_SIZE }),
-    show,
+    load: () => getWithSource(path`/rooms/${room}/messages`, { before: trail.at(-1), limit: PAGE_SIZE }, "messages"),
+    show: (page) => keepFocus(frame, () => show(page)),
     fail(error) {
       fill(placeholder);
       setText(problem, `Could not load the history. ${sentence(error.message)}`);
@@ -47,84 +57,60 @@ export function historyCard(signal, room) {
     refresh().then(() => list.getBoundingClientRect().top < 0 && list.scrollIntoView());
   }
 
-  /** @param {HistoryPage} page */
-  function show({ messages, more }) {
+  /** @param {{ messages: Message[], more: boolean, truncated?: boolean }} page */
+  function show({ messages, more, truncated }) {
     if (!messages.length && trail.length) return showNewest();
     oldest = messages[0]?.cursor ?? "";
     showRows(messages.toReversed());
     setText(problem, "");
     fill(
       placeholder,
-      !messages.length && emptyState("hash", "No stored messages", "The room is new, purged, or keeps no history."),
+      !messages.length && emptyState("hash", "No stored messages", "None was stored, or all have gone."),
     );
+    dropped.hidden = !truncated || !messages.length;
     newer.disabled = !trail.length;
     older.disabled = !more;
     pager.hidden = newer.disabled && older.disabled;
   }
 
-  const purgeButton = el("button", { class: "small", click: () => purge(room).then(showNewest) }, "Purge");
+  function afterAction() {
+    showNewest();
+    onChange();
+  }
+
+  const purgeButton = el(
+    "button",
+    { id: "purge", class: "small", click: () => purge(room).then(afterAction) },
+    "Purge",
+  );
   return el(
     "section",
     { class: "card" },
     el("header", { class: "toolbar" }, el("h2", {}, "Messages"), purgeButton),
-    publishForm(room, showNewest),
-    el("div", { class: "list" }, problem, list, placeholder, pager),
+    publishForm(room, afterAction),
+    frame,
   );
 }
 
-/** @param {Message} message */
-function messageRow({ user, data, ts }) {
-  const author = user ? userLink(user) : el("span", {}, "Server");
+/** @param {string} room @param {Message} message @param {() => void} onChange */
+function messageRow(room, message, onChange) {
+  const { cursor, user, ts, edited } = message;
+  const data = dataOf(message);
+  const text = data[0] ? data[0].textContent : "";
+  const about = [
+    user ? userLink(user) : el("span", {}, "Server"),
+    el("time", { class: "muted", title: `Cursor ${cursor}` }, dateTime(ts)),
+    edited !== undefined && el("span", { class: "muted edited", title: dateTime(edited) }, "edited"),
+  ];
+  const actions = [
+    user && rowAction("Erase user", user, () => erase(user).then(onChange)),
+    rowAction("Delete", `the message of ${dateTime(ts)}`, () => deleteMessage(room, cursor, text).then(onChange)),
+  ];
   return el(
     "li",
-    {},
+    { "data-cursor": cursor },
     avatar(user),
-    el("div", {}, el("header", {}, author, el("time", { class: "muted" }, dateTime(ts))), payload(data)),
+    el("div", { class: "entry" }, el("header", {}, ...about), ...data),
+    el("div", { class: "actions" }, ...actions),
   );
-}
-
-/** @param {string} room @param {() => void} onPublished */
-function publishForm(room, onPublished) {
-  // One key for as long as the text stays, so that pressing again after a failure stores it once.
-  let key = "";
-  const edited = () => (key = "");
-  const text = el("textarea", {
-    id: "publish-data",
-    rows: "2",
-    required: true,
-    "aria-label": "Message",
-    placeholder: "Write to everybody in the room",
-    input: edited,
-  });
-  const format = el(
-    "select",
-    { id: "publish-format", "aria-label": "Format", change: edited },
-    el("option", {}, "Text"),
-    el("option", {}, "JSON"),
-  );
-  const button = el("button", { id: "publish", class: "primary" }, "Publish");
-  const problem = el("p", { class: "notice error", role: "alert" });
-
-  /** @param {Event} event */
-  async function submit(event) {
-    event.preventDefault();
-    button.disabled = true;
-    key ||= crypto.getRandomValues(new Uint32Array(3)).join("-");
-    try {
-      // JSON goes as it was typed, since parsing it would round large numbers.
-      const data = format.value === "JSON" ? text.value : JSON.stringify({ text: text.value });
-      JSON.parse(data);
-      const { cursor } = await call("POST", path`/rooms/${room}/messages`, `{"key":"${key}","data":${data}}`);
-      text.value = key = "";
-      setText(problem, "");
-      toast(cursor ? "Published" : "Published. This room does not store messages.");
-      onPublished();
-    } catch (error) {
-      const { message } = /** @type {Error} */ (error);
-      setText(problem, sentence(error instanceof SyntaxError ? `this is not JSON: ${message}` : message));
-    }
-    button.disabled = false;
-  }
-
-  return el("form", { class: "publish", submit }, text, problem, el("footer", {}, format, button));
 }

@@ -1,13 +1,14 @@
 // The dashboard's entry: signs in, and shows the view that the address names.
 
 import { byId, fill, setText } from "../ui/dom.js";
-import { counted, sentence } from "../ui/format.js";
+import { sentence } from "../ui/format.js";
 import { drawIcons } from "../ui/icons.js";
 import { recall, remember } from "../ui/tab-store.js";
 import { get, useKey } from "./api.js";
 import { bansView } from "./bans.js";
 import { Cluster } from "./cluster.js";
 import { connectionsView } from "./connections.js";
+import { drawHealth } from "./health.js";
 import { overview } from "./overview.js";
 import { roomView } from "./room.js";
 import { roomsView } from "./rooms.js";
@@ -61,30 +62,16 @@ function showView() {
   if (!cluster) return;
   visit.abort();
   visit = new AbortController();
+  document.querySelector("dialog")?.close();
   const { route, parameters } = currentRoute();
   const { tab, build } = VIEWS.get(route) ?? { tab: 0, build: overview };
   [...byId("tabs").children].forEach((link, i) => (link.ariaCurrent = i === tab ? "page" : null));
   fill(byId("view"), ...build({ parameters, cluster, signal: visit.signal }));
-  document.title = `${byId("view").querySelector("h1")?.textContent} · Roomcast`;
+  const title = byId("view").querySelector("h1");
+  document.title = `${title?.textContent} · Roomcast`;
+  // What had the focus has just gone, unless it is in the bar.
+  if (!byId("bar").contains(document.activeElement)) title?.focus();
   scrollTo(0, 0);
-}
-
-/** @param {Cluster} cluster */
-function drawHealth({ nodes, problem }) {
-  const missing = nodes.filter(({ state }) => state === "missing").map(({ name }) => name);
-  const [health, banner] = [byId("health"), byId("cluster-problem")];
-  health.dataset.tone = problem ? "bad" : missing.length ? "warn" : nodes.length ? "good" : "";
-  banner.classList.toggle("error", Boolean(problem));
-  if (problem) {
-    setText(health, "Offline");
-    setText(banner, `${sentence(problem)} What you see may be out of date. Trying again…`);
-  } else if (missing.length) {
-    setText(health, `${counted(missing.length, "node")} missing`);
-    setText(banner, `No answer from ${missing.join(", ")}. Figures and lists cover only the other nodes.`);
-  } else {
-    setText(health, nodes.length ? "Live" : "Loading");
-    setText(banner, "");
-  }
 }
 
 /** Takes the key of a #key=KEY link out of the address bar and the tab's history. */
@@ -103,7 +90,8 @@ byId("sign-in").addEventListener("submit", async (event) => {
   const [key, button] = [keyField.value.trim(), byId("sign-in-button", HTMLButtonElement)];
   button.disabled = true;
   useKey(key);
-  await get("/bans", { limit: 1 }).then(
+  // This route needs no store, and an outage is when the dashboard is wanted most.
+  await get("/nodes", { limit: 1 }).then(
     () => signIn(key),
     (error) => showGate(error.message),
   );

@@ -1,16 +1,20 @@
-// One room: its history, a way to publish to it, and its members.
+// One room: its size, its history, its members and its state.
 
 import { el, fill } from "../ui/dom.js";
 import { counted } from "../ui/format.js";
-import { ban, removeMember } from "./actions.js";
-import { get, path } from "./api.js";
+import { removeMember } from "./actions.js";
+import { get, getWithSource, path } from "./api.js";
+import { ban } from "./ban-actions.js";
 import { historyCard } from "./history.js";
 import { emptyState, heading, person, rowAction, searchField } from "./parts.js";
 import { poll } from "./poll.js";
+import { factsCard } from "./room-facts.js";
 import { href } from "./routes.js";
+import { slotsCard } from "./slots.js";
 import { pagedTable } from "./table.js";
+import { meantUser } from "./typed-names.js";
 
-/** @typedef {{ user: string, info?: unknown }} Member */
+/** @typedef {{ user: string, source?: Record<string, string> }} Member */
 
 const EVERY_MS = 3000;
 
@@ -28,10 +32,10 @@ export function roomView({ parameters: { name: room = "" }, signal }) {
     },
     fail: () => fill(summary, "The counts could not be loaded."),
   });
-  return [
-    heading(`#${room}`, summary),
-    el("div", { class: "columns" }, historyCard(signal, room), membersCard(signal, room)),
-  ];
+  const [facts, slots] = [factsCard(signal, room), slotsCard(signal, room)];
+  const history = historyCard(signal, room, () => [facts, slots].forEach((card) => card.refresh()));
+  const side = el("div", { class: "stack" }, membersCard(signal, room), slots.element);
+  return [heading(`#${room}`, summary), facts.element, el("div", { class: "columns" }, history, side)];
 }
 
 /** @param {AbortSignal} signal @param {string} room */
@@ -39,14 +43,18 @@ function membersCard(signal, room) {
   let wanted = "";
   const table = pagedTable(signal, {
     key: (/** @type {Member} */ { user }) => user,
-    load: (paging) => (wanted ? findMember(room, wanted) : get(path`/rooms/${room}/members`, paging)),
+    load: (paging) =>
+      wanted ? findMember(room, wanted) : getWithSource(path`/rooms/${room}/members`, paging, "items"),
     columns: [
       {
         title: "User",
         kind: "name",
-        cell: ({ user, info }) => [
+        cell: ({ user, source }) => [
           person(user),
-          info !== undefined && el("code", { class: "info clip", title: JSON.stringify(info) }, JSON.stringify(info)),
+          ...["info", "status"].map((name) => {
+            const text = source?.[name];
+            return text && el("code", { class: "info clip", title: text }, `${name} ${text}`);
+          }),
         ],
       },
       {
@@ -65,7 +73,7 @@ function membersCard(signal, room) {
   });
   const refresh = () => void table.refresh();
   const search = searchField("Exact user id", "", (text) => {
-    wanted = text;
+    wanted = text.trim() && text;
     table.restart();
   });
   return el(
@@ -76,8 +84,9 @@ function membersCard(signal, room) {
   );
 }
 
-/** The list of members has no filter, but that of connections does. @param {string} room @param {string} user */
-async function findMember(room, user) {
+/** The list of members has no filter, but that of connections does. @param {string} room @param {string} typed */
+async function findMember(room, typed) {
+  const user = await meantUser(typed);
   const { items, missing_nodes } = await get("/connections", { room, user, limit: 1 });
   return { items: items.length ? [{ user }] : [], missing_nodes };
 }

@@ -4,7 +4,7 @@
 /** @import { Page } from "./api.js" */
 import { el, fill, keyedList, setText } from "../ui/dom.js";
 import { count, sentence } from "../ui/format.js";
-import { loadingState } from "./parts.js";
+import { keepFocus, loadingState } from "./parts.js";
 import { poll } from "./poll.js";
 
 const PAGE_SIZE = 50;
@@ -15,15 +15,16 @@ const EVERY_MS = 3000;
  * @param {AbortSignal} signal
  * @param {object} table
  * @param {{ title: string, kind?: string, cell: (item: Item) => Child | Child[] }[]} table.columns
- *   The kinds are classes: name, number, optional (hidden on a phone) and actions.
+ *   The kinds are classes: name, number, prose, entry, optional (hidden on a phone) and actions.
  * @param {(item: Item) => string} table.key
  * @param {(paging: { after?: string, limit: number }) => Promise<Page<Item>>} table.load
  * @param {() => Element} table.empty
+ * @param {number} [table.everyMs]
  */
-export function pagedTable(signal, { columns, key, load, empty }) {
-  /** @type {string[]} The `after` of each page that led here. */
+export function pagedTable(signal, { columns, key, load, empty, everyMs = EVERY_MS }) {
+  /** @type {{ after: string, skipped: number }[]} Where each page that led here began. */
   const trail = [];
-  /** @type {string | undefined} */
+  /** @type {(typeof trail)[number] | undefined} */
   let next;
 
   const titles = columns.map(({ title, kind }) =>
@@ -35,14 +36,16 @@ export function pagedTable(signal, { columns, key, load, empty }) {
   const placeholder = el("div", {}, loadingState());
   const range = el("span", { class: "muted" });
   const back = el("button", { class: "small", click: () => turn(() => trail.pop()) }, "Previous");
-  const forward = el("button", { class: "small", click: () => next && turn(() => trail.push(String(next))) }, "Next");
+  const forward = el("button", { class: "small", click: () => turn(() => next && trail.push(next)) }, "Next");
   const pager = el("footer", { class: "pager", hidden: true }, range, back, forward);
   const showRows = keyedList(body, () => el("tr"), key);
+  const frame = el("div", { class: "table-frame" }, table);
+  const element = el("div", { class: "list", tabindex: "-1" }, problem, frame, placeholder, pager);
 
   const refresh = poll(signal, {
-    everyMs: EVERY_MS,
-    load: () => load({ after: trail.at(-1), limit: PAGE_SIZE }),
-    show,
+    everyMs,
+    load: () => load({ after: trail.at(-1)?.after, limit: PAGE_SIZE }),
+    show: (page) => keepFocus(element, () => show(page)),
     fail,
   });
 
@@ -56,13 +59,13 @@ export function pagedTable(signal, { columns, key, load, empty }) {
   /** @param {Page<Item>} page */
   function show({ items, next: after, missing_nodes: missing }) {
     if (!items.length && trail.length) return turn(() => trail.pop());
-    next = after;
+    const skipped = trail.at(-1)?.skipped ?? 0;
+    next = after ? { after, skipped: skipped + items.length } : undefined;
     showRows(items).forEach((row, i) => updateCells(row, items[i]));
     table.hidden = !items.length;
     showPlaceholder(items.length ? undefined : empty());
     problem.className = "notice";
     setText(problem, missing ? `This list lacks what is on ${missing.join(", ")}.` : "");
-    const skipped = trail.length * PAGE_SIZE;
     setText(range, `${count(skipped + 1)}–${count(skipped + items.length)}`);
     back.disabled = !trail.length;
     forward.disabled = !next;
@@ -91,7 +94,7 @@ export function pagedTable(signal, { columns, key, load, empty }) {
   }
 
   return {
-    element: el("div", { class: "list" }, problem, el("div", { class: "table-frame" }, table), placeholder, pager),
+    element,
     refresh,
     /** Goes to the first page, as after a change of filter. */
     restart: () => turn(() => trail.splice(0)),

@@ -1,6 +1,7 @@
 // Numbers and times as people read them, in the browser's locale.
 
 const whole = new Intl.NumberFormat(undefined, { maximumFractionDigits: 0 });
+const tenths = new Intl.NumberFormat(undefined, { maximumFractionDigits: 1 });
 const short = new Intl.NumberFormat(undefined, { notation: "compact", maximumFractionDigits: 1 });
 
 export const count = whole.format;
@@ -21,7 +22,8 @@ export const day = (time) => (sameDay(time, Date.now()) ? "Today" : fullDate(tim
 /** @param {number} size */
 export function bytes(size) {
   if (size < 1024) return `${size} B`;
-  return size < 1024 ** 2 ? `${short.format(size / 1024)} KiB` : `${short.format(size / 1024 ** 2)} MiB`;
+  const power = Math.min(Math.floor(Math.log2(size) / 10), 4);
+  return `${tenths.format(size / 1024 ** power)} ${"KMGT"[power - 1]}iB`;
 }
 
 /** @param {number} ms */
