@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 	"github.com/coder/websocket"
 
 	"github.com/roomcast/roomcast/internal/testkit"
@@ -151,7 +149,7 @@ func TestDashboardShowsAndErasesWhatIsStored(t *testing.T) {
 	p.run(`document.querySelector(%s).focus()`, fmt.Sprintf("[data-cursor=%q] button", exact))
 	p.pressEnter()
 	p.mentions(consequence, numbers)
-	p.do(chromedp.KeyEvent(kb.Tab))
+	p.press("Tab")
 	p.pressEnter()
 	p.shows(result, "Deleted the message.")
 	member.Await("deleted")
@@ -203,6 +201,10 @@ func TestDashboardCountsEveryMessageAndNamesDialects(t *testing.T) {
 	defer pusher.CloseNow()
 	p.visit("#/connections")
 	p.shows("td .tag", "native", "pusher")
+	stream, err := node.HTTP.Get(node.URL() + "/events?room=lobby&token=" + gatewaytest.Token("bob"))
+	testkit.Check(t, err)
+	defer stream.Body.Close()
+	p.shows("td .tag", "native", "pusher", "sse")
 	p.usePhone()
-	p.shows(".phone-line", "native · "+node.Name, "pusher · "+node.Name)
+	p.shows(".phone-line", "native · "+node.Name, "pusher · "+node.Name, "sse · "+node.Name)
 }

@@ -24,7 +24,7 @@ func TestDashboardShowsAClusterFailing(t *testing.T) {
 
 	c.Kill()
 	a.AwaitMetric("roomcast_bus_peers", 1)
-	p.do(chromedp.Reload())
+	p.reload()
 	p.shows(".node .chip", "Serving", "Serving", "Missing")
 	p.mentions(`[data-node="c"] p`, "holds a copy of the store")
 	p.shows(`[data-node="c"] button`)

@@ -51,6 +51,7 @@ export function ban({ user, room }) {
 
 /** @param {string} user @param {string | undefined} room @param {string} reason @param {string} hours @returns {Promise<Plan>} */
 async function planBan(user, room, reason, hours) {
+  const route = banPath(user, room);
   const [bans, { items, next }] = await Promise.all([
     bansOf(user),
     get("/connections", { user, room, limit: MAX_LISTED }),
@@ -67,7 +68,7 @@ async function planBan(user, room, reason, hours) {
     verb: earlier && "Replace the ban",
     async act() {
       const body = JSON.stringify({ reason, duration_ms: Number(hours) * HOUR_MS || undefined });
-      const answer = await call("PUT", banPath(user, room), body);
+      const answer = await call("PUT", route, body);
       const effect = earlier ? "It replaced the earlier ban." : items.length ? `${did} ${reach}.` : nobody("was");
       return `Banned ${terms}. ${effect}${unconfirmed(answer)}`;
     },

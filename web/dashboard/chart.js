@@ -2,7 +2,7 @@
 
 /** @import { Figure, Sample, Total } from "./traffic.js" */
 import { el, setText } from "../ui/dom.js";
-import { compact, count, duration } from "../ui/format.js";
+import { compact, count } from "../ui/format.js";
 import uPlot from "./vendor/uPlot.esm.js";
 
 const HEIGHT = 150;
@@ -81,10 +81,10 @@ export function chartCard(signal, { title, unit, figure, total, colour }) {
     show(samples) {
       plot.setData([samples.map(({ time }) => time), samples.map((sample) => sample[figure] ?? null)]);
       showValue(plot);
-      const span = duration(((samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0)) * 1000);
+      const seconds = (samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0);
       const values = samples.map((sample) => sample[total ?? figure] ?? 0);
       const sum = values.reduce((a, b) => a + b, 0);
-      setText(summary, total ? `${count(sum)} in ${span}` : `at most ${count(Math.max(0, ...values))}`);
+      setText(summary, total ? `${count(sum)} in ${count(seconds)} s` : `at most ${count(Math.max(0, ...values))}`);
     },
   };
 }
