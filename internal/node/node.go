@@ -83,10 +83,10 @@ func (n *node) start(ctx context.Context) error {
 	prepare := func() error { return n.prepare(ctx) }
 	startIngest := func() error { return n.startIngest(ctx) }
 	open := []func() error{n.startLoops, n.openBus, n.connectBackend, n.startHub}
-	serve := []func() error{prepare, startIngest, n.listenForAdmins, n.listenForClients}
+	serve := []func() error{prepare, startIngest, n.listen}
 	if n.ClusterListen != "" {
 		// Its store may be long in coming, and meanwhile probes must see that it is alive.
-		serve = []func() error{n.listenForAdmins, n.listenForClients, prepare, startIngest}
+		serve = []func() error{n.listen, prepare, startIngest}
 	}
 	for _, step := range slices.Concat(open, serve) {
 		if err := step(); err != nil {

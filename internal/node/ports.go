@@ -33,35 +33,47 @@ func (n *node) certificate(certFile, keyFile string) (*tls.Config, error) {
 	return certs.Watch(ctx, certFile, keyFile, n.log)
 }
 
-func (n *node) listenForAdmins() (err error) {
+// listen answers on neither port until both are open, so that whoever sees one ready can use the other.
+func (n *node) listen() error {
+	serveAdmins, err := n.listenForAdmins()
+	if err == nil {
+		err = n.listenForClients()
+	}
+	if err == nil {
+		go serveAdmins()
+	}
+	return err
+}
+
+func (n *node) listenForAdmins() (serve func(), err error) {
 	server := admin.NewServer(admin.Options{
 		Hub: (*rooms.Hub)(n.control), Bus: n.bus, Server: n.server, Keys: n.AdminKey, Metrics: n.metrics, Dashboard: web.Dashboard(),
 		MaxData: n.MaxData(), SpoolDir: n.DataDir, Version: n.version, Logger: n.log,
 	})
 	n.setAdminKeys = server.Handler.(interface{ SetKeys([]string) }).SetKeys
 	if server.TLSConfig, err = n.certificate(n.AdminTLSCert, n.AdminTLSKey); err != nil {
-		return err
+		return nil, err
 	}
 	listener, err := net.Listen("tcp", n.AdminListen)
 	if err != nil {
-		return fmt.Errorf("--admin-listen: %w", err)
+		return nil, fmt.Errorf("--admin-listen: %w", err)
 	}
 	if n.adminAddress, n.adminFailed = listener.Addr(), make(chan error, 1); server.TLSConfig != nil {
 		listener = tls.NewListener(listener, server.TLSConfig)
 	}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			n.adminFailed <- fmt.Errorf("the admin port: %w", err)
-		}
-	}()
 	n.onStop(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTime)
 		defer cancel()
 		if server.Shutdown(ctx) != nil {
 			_ = server.Close()
 		}
+		_ = listener.Close() // in case it was never served
 	})
-	return nil
+	return func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			n.adminFailed <- fmt.Errorf("the admin port: %w", err)
+		}
+	}, nil
 }
 
 func needUpgrade(w http.ResponseWriter, _ *http.Request) {
