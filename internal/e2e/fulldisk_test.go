@@ -131,6 +131,11 @@ func TestAFullDiskShowsWithoutAPublish(t *testing.T) {
 	n.Start()
 	disk.Fill(0)
 	expectUnwritable(t, n)
+	for path, want := range map[string]string{"/store": `"status":"down","cause":"this node cannot write`, "/nodes": `"status":"unwritable"`} {
+		var answer json.RawMessage
+		n.API(http.MethodGet, path, "", &answer)
+		contains(t, string(answer), want)
+	}
 	disk.Free()
 	expectRecovery(t, n)
 	n.Publish("r", "1")

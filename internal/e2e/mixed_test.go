@@ -40,6 +40,7 @@ func TestTheFirstReleaseSharesAClusterWithThisOne(t *testing.T) {
 		p.checkPacing(t)
 	}
 	checkStreamsBeside(t, old, today)
+	pairs[1].checkHealth(t)
 	for _, p := range pairs {
 		p.checkDrain(t)
 	}
@@ -135,6 +136,18 @@ func (p mixedPair) checkListings(t *testing.T) {
 		min(n.Connections, n.Rooms, n.Goroutines, n.Publishes, n.Deliveries, len(n.Reactors)) == 0 {
 		t.Fatalf("a field was lost between the releases: %+v", n)
 	}
+}
+
+// checkHealth asks today's release for what only it reports.
+func (p mixedPair) checkHealth(t *testing.T) {
+	nodes := p.ask(t, http.MethodGet, "/nodes", "")
+	lacks(t, nodes, "absent_nodes")
+	lacks(t, nodes, `"uptime_ms":0,`)
+	equal(t, "nodes that report their status", strings.Count(nodes, `"status"`), 1)
+	contains(t, p.ask(t, http.MethodGet, "/rooms/resumed"+p.id+"/storage", ""), `"messages":3,`)
+	testkit.Eventually(t, "the store to have all its copies", func() bool {
+		return strings.Contains(p.ask(t, http.MethodGet, "/store", ""), `"status":"up"`)
+	})
 }
 
 func (p mixedPair) checkActions(t *testing.T) {
