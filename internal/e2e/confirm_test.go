@@ -5,10 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -160,17 +157,8 @@ func TestConfirmationsOutlastHistoryAndARestart(t *testing.T) {
 }
 
 // textsInFiles returns those of some texts that any file below a folder holds.
-func textsInFiles(dir string, texts ...string) (found []string) {
-	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error { // files come and go
-		content, _ := os.ReadFile(path)
-		for _, text := range texts {
-			if bytes.Contains(content, []byte(text)) && !slices.Contains(found, text) {
-				found = append(found, text)
-			}
-		}
-		return nil
-	})
-	return found
+func textsInFiles(t *testing.T, dir string, texts ...string) []string {
+	return slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return filesWith(t, dir, text) == 0 })
 }
 
 func TestAChangedMessageIsReportedWithoutItsText(t *testing.T) {
@@ -197,7 +185,7 @@ func TestAChangedMessageIsReportedWithoutItsText(t *testing.T) {
 				publishAll(t, ada, room, numbers(1, 70)...)
 				testkit.Eventually(t, "a trim", func() bool { return n.Metric("roomcast_history_trimmed_total") > before })
 			}
-			equal(t, "the texts on disk", len(textsInFiles(n.DataDir, secrets...)), len(secrets))
+			equal(t, "the texts on disk", len(textsInFiles(t, n.DataDir, secrets...)), len(secrets))
 
 			ada.OK("confirm", Fields{"room": "seen", "target": seen})
 			n.API(http.MethodDelete, messagePath("seen", seen), "", nil)
@@ -212,7 +200,7 @@ func TestAChangedMessageIsReportedWithoutItsText(t *testing.T) {
 			const prefix = "message.unconfirmed "
 			in.expect(prefix+"editednull", prefix+"deletednull", prefix+"purgednull", prefix+"erasednull",
 				prefix+`trimmed"kept"`, prefix+"trimmed-purgednull", prefix+"trimmed-erasednull")
-			testkit.Eventually(t, "the old texts to leave the disk", func() bool { return textsInFiles(n.DataDir, secrets...) == nil })
+			testkit.Eventually(t, "the old texts to leave the disk", func() bool { return len(textsInFiles(t, n.DataDir, secrets...)) == 0 })
 		})
 	}
 }

@@ -46,7 +46,7 @@ func (s *State) cleanFiles(ctx context.Context) {
 
 func (s *State) cleanIfDue(ctx context.Context) error {
 	s.mu.Lock()
-	used := s.stream.Seq > 0
+	used, cluttered := s.stream.Seq > 0, s.tooManyClears()
 	s.unlock()
 	if !used || !s.store.Owns(0) {
 		s.noteCleaning(false, 0)
@@ -58,13 +58,17 @@ func (s *State) cleanIfDue(ctx context.Context) error {
 	}
 	s.noteCleaning(files.Erased, 0)
 	rested := time.Since(files.RewrittenAt)
-	if files.Erased && rested > files.Took || files.Obsolete && rested > max(rewriteEvery, restFactor*files.Took) {
-		if err := s.store.RewriteSlots(ctx); err != nil {
-			return err
-		}
-		s.noteCleaning(false, 1)
+	due := files.Erased && rested > files.Took || cluttered && rested > clearsRestFactor*files.Took ||
+		files.Obsolete && rested > max(rewriteEvery, restFactor*files.Took)
+	if !due {
+		return nil
 	}
-	return nil
+	if err := s.store.RewriteSlots(ctx); err != nil {
+		return err
+	}
+	err = s.awaitPoll(ctx) // which forgets the clears that have gone
+	s.noteCleaning(false, 1)
+	return err
 }
 
 func (s *State) noteCleaning(erasing bool, rewrites uint64) {

@@ -55,6 +55,7 @@ func (s *State) receive(record store.SlotRecord) {
 		r.apply(record)
 	}
 	if record.Seq != 0 {
+		s.noteClear(record)
 		s.advance(record.Seq)
 	}
 }
@@ -192,6 +193,7 @@ func (s *State) restart(seq uint64) {
 	for _, r := range s.rooms {
 		r.forgetSequences()
 	}
+	s.clears = nil
 	s.lose()
 	waiting := f.reached
 	f.Seq, f.reached, f.behind.end = seq, nil, 0

@@ -65,7 +65,7 @@ func (r *room) eventOf(record store.SlotRecord) *event.Event {
 func (r *room) apply(record store.SlotRecord) {
 	e, _ := r.slots.Get(record.Slot)
 	switch {
-	case record.Op == 0:
+	case record.Op == 0, record.Op == store.ClearSlot && record.Moved:
 	case record.Op == store.PurgeSlots:
 		if r.loading != nil && record.Seq != 0 {
 			r.loading.purged = true

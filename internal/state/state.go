@@ -72,6 +72,7 @@ type State struct {
 	loadQueue []*room
 	loadedAt  time.Time // when a room was last read for the first time
 	budget    budget
+	clears    clears
 	// nodes and upgrade are the latest answers of [Options.Nodes] and [store.Store.CheckUpgraded].
 	nodes   int
 	upgrade error

@@ -155,11 +155,13 @@ func (r *room) send(w *write) bool {
 		return false
 	}
 	var before, after int64
+	e, _ := r.slots.Get(slot)
 	if p := r.pending[slot]; p != nil {
 		before = p.size
-	} else if e, _ := r.slots.Get(slot); e != nil {
+	} else if e != nil {
 		before = e.size
 	}
+	w.record.Shortens = e != nil && e.stored != nil && (e.expires == 0 || e.expires > w.record.Expires)
 	if w.record.Op == store.SetSlot {
 		after = s.store.SlotSize(w.record, false)
 	}
@@ -298,7 +300,8 @@ func (s *State) hasQueued() bool {
 func (s *State) noteUsage(stream store.SlotStream, written int64) {
 	b := &s.budget
 	wanted := b.wanted
-	b.known, b.exists, b.wanted, b.stored, b.counted = true, stream.End.Epoch != 0, false, stream.Bytes, written
+	b.known, b.exists, b.wanted, b.counted = true, stream.End.Epoch != 0, false, written
+	b.stored = stream.Bytes - s.uncountedBytes(stream)
 	if !wanted {
 		return
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/roomcast/roomcast/internal/event"
 )
 
-// The stream of confirmations is made when the first is asked for. It keeps the last record of each subject:
+// The stream of confirmations is made when the first is asked for. The last record of each subject counts:
 //
 //	state.ID  that a message awaits its confirmation, or no longer does
 //	copy.ID   such a message, if it leaves its shard while it waits
@@ -82,7 +82,7 @@ func (s *Store) CreateConfirmations(ctx context.Context) error {
 	name := s.subjects.confirmationStream()
 	_, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
 		Name: name, Subjects: []string{s.subjects.confirmations() + ">"}, Replicas: jobs.Config.Replicas,
-		MaxMsgsPerSubject: 1, MaxBytes: MaxConfirmationBytes, Discard: jetstream.DiscardNew,
+		MaxMsgsPerSubject: 2, AllowRollup: true, MaxBytes: MaxConfirmationBytes, Discard: jetstream.DiscardNew,
 		AllowDirect: true, AllowMsgTTL: true, Metadata: map[string]string{formatKey: "1"},
 	})
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && permanentRefusals[refusal.ErrorCode] {
@@ -189,8 +189,11 @@ func (s *Store) Await(id ConfirmationID, a Awaited, done func(error)) {
 }
 
 // Settle stores that a message no longer waits, which for [SettledFor] no Await undoes.
+//
+// It deletes the earlier record by a rollup. JetStream does not write down what its limit for each subject
+// removes, so after a crash that record would come back if this one had expired, and be reported.
 func (s *Store) Settle(id ConfirmationID, done func(error)) {
-	keep := nats.Header{jetstream.MsgTTLHeader: {SettledFor.String()}}
+	keep := nats.Header{jetstream.MsgTTLHeader: {SettledFor.String()}, jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 	s.writeThen(&nats.Msg{Subject: s.subjects.confirmation("state", id), Header: keep, Data: Record{Kind: KindSettled}.Encode()}, done)
 }
 

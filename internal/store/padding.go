@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // JetStream never compacts a stream's newest file, so the bytes of deleted records stay in it
@@ -53,7 +54,8 @@ func (s *Store) CloseConfirmationFile(ctx context.Context) error {
 		_, err = s.pad(ctx, s.subjects.confirmationStream(), subject, maxPadBytes)
 	}
 	if err == nil {
-		_, err = s.writeAndWait(ctx, &nats.Msg{Subject: subject, Data: Record{Kind: KindPadding}.Encode()}) // it replaces the last piece
+		onlyOne := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
+		_, err = s.writeAndWait(ctx, &nats.Msg{Subject: subject, Header: onlyOne, Data: Record{Kind: KindPadding}.Encode()})
 	}
 	if errors.Is(err, ErrNoConfirmations) || errors.Is(err, ErrFull) {
 		return nil

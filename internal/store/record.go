@@ -68,7 +68,7 @@ const (
 	KindMessage  = 1 // time, flags, milliseconds for its confirmation; user; data
 	KindVolatile = 2 // the same
 	KindMarker   = 3 // nothing: it marks a purge, or is a checkpoint
-	KindEntry    = 4 // nothing; nothing; a table's value, or a job
+	KindEntry    = 4 // 1 if it must not expire; nothing; a table's value, or a job
 	KindTimeline = 5 // id, 1 after a loss
 	KindFloor    = 6 // the sequence number up to which its room has been trimmed
 

@@ -18,7 +18,7 @@ import (
 // JetStream only marks a record that is replaced or deleted, and removes a file once none of its
 // records is left. It can overwrite a record that is still there, but no earlier value of the
 // slot. So former values leave the disk by a rewrite: the file that is being written is filled
-// up, and every value is moved to the stream's end, which empties all earlier files.
+// up, every value is moved to the stream's end, and all that is left before that is deleted.
 
 // The stream's own records have these in place of a room and a slot.
 const (
@@ -37,7 +37,7 @@ func (s *Store) writeOwnSlot(ctx context.Context, name string, r Record) (seq ui
 	return s.writeAndWait(ctx, &nats.Msg{Subject: s.subjects.slots() + name, Data: r.Encode()})
 }
 
-// removeSlots deletes the records that match a filter, below a sequence number unless that is zero.
+// removeSlots deletes the records that match a filter, or all if that is empty, below a sequence number unless that is zero.
 func (s *Store) removeSlots(ctx context.Context, filter string, below uint64) error {
 	return s.call(ctx, "STREAM.PURGE."+s.subjects.slotStream(), jetstream.StreamPurgeRequest{Subject: filter, Sequence: below}, new(struct{}))
 }
@@ -50,7 +50,7 @@ func (s *Store) remindToErase(ctx context.Context) error {
 }
 
 // PurgeRoomSlots deletes a room's values, and reports whether it had any. A record says so first,
-// which tells the nodes, and which counts for whoever reads the room before the values are gone.
+// which tells the nodes, and which counts for whoever reads the room before the values are gone, or after a crash.
 func (s *Store) PurgeRoomSlots(ctx context.Context, room string) (found bool, err error) {
 	filter := s.subjects.roomSlots(room)
 	if _, subjects, err := s.slotInfo(ctx, filter); err != nil || len(subjects) == 0 {
@@ -63,7 +63,7 @@ func (s *Store) PurgeRoomSlots(ctx context.Context, room string) (found bool, er
 	for i := 0; i < 2 && err == nil; i++ {
 		var seq uint64
 		if seq, err = s.writeAndWait(ctx, s.slotMessage(SlotRecord{Op: PurgeSlots, Room: room, Time: time.Now().UnixMilli()})); err == nil {
-			err = s.removeSlots(ctx, filter, seq+1)
+			err = s.removeSlots(ctx, filter, seq)
 		}
 	}
 	if err != nil {
@@ -158,23 +158,24 @@ func (s *Store) ReadSlotFiles(ctx context.Context) (SlotFiles, error) {
 	return files, err
 }
 
-// finishPurges deletes the values before a purge whose node died. Moved past its record, they would count again.
+// finishPurges deletes the values before a purge whose node died, or that a crash has brought back. Moved past its record, they would count again.
 func (s *Store) finishPurges(ctx context.Context) error {
 	for after := uint64(0); ; {
 		m, err := s.leaderGet(ctx, s.subjects.slotStream(), getRequest{Seq: after + 1, NextFor: s.subjects.slots() + "*." + wholeRoom})
 		if err != nil || m.Seq == 0 {
 			return err
 		}
-		if err := s.removeSlots(ctx, s.subjects.roomSlots(m.slot().Room), m.Seq+1); err != nil {
+		if err := s.removeSlots(ctx, s.subjects.roomSlots(m.slot().Room), m.Seq); err != nil {
 			return err
 		}
 		after = m.Seq
 	}
 }
 
-// RewriteSlots removes from the stream's files every value that had been replaced or deleted before the call.
+// RewriteSlots removes from the stream's files every value that had been replaced or deleted
+// before the call, and with them the records of the clears and purges.
 func (s *Store) RewriteSlots(ctx context.Context) error {
-	began, prefix := time.Now(), s.subjects.slots()
+	began, connection := time.Now(), s.Connection()
 	before, err := s.ReadSlotStream(ctx)
 	if err != nil {
 		return err
@@ -190,24 +191,49 @@ func (s *Store) RewriteSlots(ctx context.Context) error {
 	if err := s.finishPurges(ctx); err != nil {
 		return err
 	}
+	if err := s.moveSlots(ctx, before.End.Seq, end); err != nil {
+		return err
+	}
+	reminder, err := s.leaderGet(ctx, s.subjects.slotStream(), getRequest{LastFor: s.subjects.slots() + eraseReminder})
+	if err == nil && reminder.Seq > before.End.Seq {
+		err = s.remindToErase(ctx) // it is for the next rewrite, and may be among the padding
+	}
+	if err != nil {
+		return err
+	}
+	switch after, err := s.ReadSlotStream(ctx); {
+	case err != nil:
+		return err
+	case after.End.Epoch != before.End.Epoch || s.Connection() != connection:
+		return errStale // the server may have lost what was moved
+	}
+	if err := s.removeSlots(ctx, "", end+1); err != nil {
+		return err
+	}
+	done := Record{Numbers: [3]uint64{uint64(time.Now().UnixMilli()), end, uint64(time.Since(began).Milliseconds())}}
+	_, err = s.writeOwnSlot(ctx, lastRewrite, done)
+	return err
+}
+
+// moveSlots writes the values before end again. So it does with the clears and the expired values
+// after paddedFrom, since what those have replaced may be in a file that stays.
+func (s *Store) moveSlots(ctx context.Context, paddedFrom, end uint64) error {
 	errPassed := errors.New("the rest has been written since")
-	err = s.scanSlots(ctx, func(page []SlotRecord) error {
+	err := s.scanSlots(ctx, func(page []SlotRecord) error {
 		passed := len(page) > 0 && page[len(page)-1].Seq >= end
 		_, err := s.replaceSlots(ctx, page, func(r SlotRecord, first bool) (SlotRecord, bool) {
+			current := r.Op == SetSlot && !r.Expired(time.Now())
+			recent := r.Seq > paddedFrom && (r.Op == SetSlot || r.Op == ClearSlot)
 			r.Moved = true
-			return r, first && r.Op == SetSlot && r.Seq < end && !r.Expired(time.Now())
+			return r, first && r.Seq < end && (current || recent)
 		})
 		if err == nil && passed {
 			return errPassed
 		}
 		return err
 	})
-	if err != nil && !errors.Is(err, errPassed) {
-		return err
+	if errors.Is(err, errPassed) {
+		return nil
 	}
-	done := Record{Numbers: [3]uint64{uint64(time.Now().UnixMilli()), end, uint64(time.Since(began).Milliseconds())}}
-	if _, err = s.writeOwnSlot(ctx, lastRewrite, done); err != nil {
-		return err
-	}
-	return errors.Join(s.removeSlots(ctx, prefix+padding, end+1), s.removeSlots(ctx, prefix+eraseReminder, before.End.Seq+1))
+	return err
 }

@@ -12,12 +12,17 @@ import (
 // SlotStream is where the stream of slots stood at some time during the call that read it.
 type SlotStream struct {
 	// End's epoch is zero if there is no stream.
-	End   Position
+	End Position
+	// First is the sequence number of its oldest record.
+	First uint64
 	Bytes int64
 	// Replicated says that the stream cannot lose what it has acknowledged, but that a leader
 	// which was deposed may answer for it.
 	Replicated bool
 }
+
+// maxListedSubjects is where JetStream cuts off a list of subjects.
+const maxListedSubjects = 100_000
 
 // slotInfo also lists the subjects that match a filter, if it is given one.
 func (s *Store) slotInfo(ctx context.Context, filter string) (stream SlotStream, subjects map[string]uint64, err error) {
@@ -29,7 +34,7 @@ func (s *Store) slotInfo(ctx context.Context, filter string) (stream SlotStream,
 		return stream, nil, err
 	}
 	end := Position{Epoch: epochOf(info), Seq: info.State.LastSeq}
-	return SlotStream{End: end, Bytes: int64(info.State.Bytes), Replicated: info.Config.Replicas > 1}, info.State.Subjects, nil
+	return SlotStream{End: end, First: info.State.FirstSeq, Bytes: int64(info.State.Bytes), Replicated: info.Config.Replicas > 1}, info.State.Subjects, nil
 }
 
 // ReadSlotStream asks the stream's leader.
@@ -73,13 +78,15 @@ func (s *Store) LoadSlots(ctx context.Context, room string) (RoomSlots, error) {
 	if err != nil {
 		return loaded, err
 	}
-	// What deletes a value leaves no record for long. So one that was read early, or from a
+	// An expiry or a rewrite leaves no record of a value that has gone. So one that was read early, or from a
 	// replica that is behind, counts only if the leader still has its subject.
 	after, subjects, err := s.slotInfo(ctx, filter)
 	if err == nil && (after.End.Epoch != before.End.Epoch || after.End.Seq < loaded.Through) {
 		err = errStale
 	}
-	maps.DeleteFunc(values, func(subject string, _ SlotRecord) bool { return subjects[subject] == 0 })
+	if len(subjects) < maxListedSubjects {
+		maps.DeleteFunc(values, func(subject string, _ SlotRecord) bool { return subjects[subject] == 0 })
+	}
 	loaded.Values, loaded.Through = slices.Collect(maps.Values(values)), after.End.Seq
 	return loaded, err
 }

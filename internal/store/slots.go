@@ -15,6 +15,10 @@ import (
 
 // The rooms' slots are in one stream, which is made when the first is set. It keeps the
 // last record of each room and slot, and republishes every record to all nodes.
+//
+// JetStream does not write down that a record has replaced another. After a crash it reads its files
+// again, and takes each subject's last record that was not deleted. So if we deleted the record of a
+// clear or a purge, the value before it would come back. They stay until a rewrite has removed its file.
 
 // The kinds of a slot's record. Its subject has the room and the slot.
 const (
@@ -29,9 +33,6 @@ const (
 	flagMoved = 2
 	// wholeRoom stands for the slot in the subject of a purge. It is not in base64's alphabet.
 	wholeRoom = "~"
-	// clearedFor is how long the stream keeps the record of a slot that was cleared. Nobody
-	// needs it there: a node that misses its live copy reads the whole room again.
-	clearedFor = time.Second
 )
 
 // SlotOp says what a [SlotRecord] does.
@@ -49,8 +50,11 @@ const (
 type SlotRecord struct {
 	Op     SlotOp
 	Binary bool
-	// Moved says that the value is not new, but was written again so that its old file can go.
-	Moved            bool
+	// Moved says that the record is not new, but was written again so that its old file can go.
+	Moved bool
+	// Shortens says that the value expires before the one that it replaces would have. Its
+	// record then stays after it has expired, as that of a clear does. This is not stored.
+	Shortens         bool
 	Room, Slot, User string
 	Data             []byte
 	// Time and Expires are in Unix milliseconds. Expires is zero for a value that lasts.
@@ -216,10 +220,7 @@ func (s *Store) createLikeOthers(ctx context.Context, config jetstream.StreamCon
 
 func (s *Store) slotMessage(r SlotRecord) *nats.Msg {
 	msg := &nats.Msg{Subject: s.subjects.slots() + slotTokens(r), Data: r.encode()}
-	switch {
-	case r.Op == ClearSlot:
-		msg.Header = nats.Header{jetstream.MsgTTLHeader: {clearedFor.String()}}
-	case r.Expires != 0:
+	if r.Expires != 0 && !r.Shortens {
 		// Nodes go by the record's own time. JetStream only has to delete it afterwards.
 		keep := max(time.Until(time.UnixMilli(r.Expires)), 0).Truncate(time.Second) + time.Second
 		msg.Header = nats.Header{jetstream.MsgTTLHeader: {keep.String()}}

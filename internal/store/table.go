@@ -44,12 +44,44 @@ func (s *Store) tableConfig(table Table) jetstream.StreamConfig {
 // store forgets the change after that long, and a copy that has not read it by
 // then never will.
 func (s *Store) Put(ctx context.Context, table Table, key string, value []byte, keep time.Duration) (Entry, error) {
-	msg := &nats.Msg{Subject: s.subjects.table(table) + token(key), Data: Record{Kind: KindEntry, Body: value}.Encode()}
-	if keep != 0 {
+	msg, record := &nats.Msg{Subject: s.subjects.table(table) + token(key)}, Record{Kind: KindEntry, Body: value}
+	if table == Bans {
+		hides, err := s.prepareToReplace(ctx, table, msg.Subject, len(value) == 0)
+		if err != nil {
+			return Entry{}, err
+		}
+		if hides {
+			record.Numbers[0], keep = hidesValue, 0
+		}
+	}
+	if msg.Data = record.Encode(); keep != 0 {
 		msg.Header = nats.Header{jetstream.MsgTTLHeader: {max(keep, time.Second).String()}}
 	}
 	seq, err := s.writeAndWait(ctx, msg)
 	return Entry{key, value, seq}, err
+}
+
+// hidesValue marks an entry that has replaced a value, or another such entry.
+const hidesValue = 1
+
+// prepareToReplace reports whether a subject's next entry must never expire. JetStream does not write
+// down that a record has replaced another, so after a crash the earlier value would come back if the
+// later one had expired. A value that is being deleted is removed first, which is written down.
+func (s *Store) prepareToReplace(ctx context.Context, table Table, subject string, deleting bool) (hides bool, err error) {
+	stream := s.subjects.tableStream(table)
+	last, err := s.leaderGet(ctx, stream, getRequest{LastFor: subject})
+	if err != nil || last.Seq == 0 {
+		return false, err
+	}
+	r, _ := DecodeRecord(last.Data) // one that cannot be read has no value
+	if hides = r.Numbers[0] == hidesValue; hides || len(r.Body) == 0 {
+		return hides, nil
+	}
+	if !deleting {
+		return true, nil
+	}
+	_, err = s.deleteRecord(ctx, stream, last.Seq, false)
+	return false, err
 }
 
 // Changes visits what has changed since an earlier call's result, and includes

@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/roomcast/roomcast/internal/testkit"
+	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
+)
+
+// expireRecords deletes those of a stream that have a TTL, as JetStream would in time.
+func expireRecords(t *testing.T, server *NATS, stream string) {
+	conn := dialNATS(t, server)
+	defer conn.Close()
+	js, err := conn.JetStream()
+	testkit.Check(t, err)
+	info, err := js.StreamInfo(stream)
+	testkit.Check(t, err)
+	for seq := info.State.FirstSeq; seq <= info.State.LastSeq; seq++ {
+		if m, err := js.GetMsg(stream, seq); err == nil && m.Header.Get(nats.MsgTTLHdr) != "" {
+			_ = js.DeleteMsg(stream, seq) // it may have expired meanwhile
+		}
+	}
+}
+
+// crashNATS restarts a server without the summaries that it writes when it stops, so that it reads all records again.
+func crashNATS(t *testing.T, server *NATS) {
+	server.Stop()
+	summaries, _ := filepath.Glob(server.Options.StoreDir + "/jetstream/*/streams/*/msgs/index.db")
+	if len(summaries) == 0 {
+		t.Fatal("the server has written no summary")
+	}
+	for _, path := range summaries {
+		testkit.Check(t, os.Remove(path))
+	}
+	server.Start()
+}
+
+// After a crash, JetStream brings back a record that was replaced, if the one that replaced it has been deleted.
+func TestNothingThatWasReplacedComesBackAfterACrash(t *testing.T) {
+	t.Parallel()
+	server, in := NewNATS(t).Start(), startInbox(t, onlyUnconfirmed)
+	n := startReloadable(t, "# none", append(in.flags, "--nats-url", server.URL())...)
+
+	ada := n.Connect("ada")
+	ada.Join("r")
+	askConfirmation(n.Node, "r", `"unseen"`, time.Hour)
+	ada.OK("confirm", Fields{"room": "r", "target": askConfirmation(n.Node, "r", `"seen"`, time.Hour)})
+
+	for _, user := range []string{"banned", "lifted", "changed", "changed"} {
+		n.API(http.MethodPut, "/users/"+user+"/ban", "{}", nil)
+	}
+	for _, user := range []string{"lifted", "changed"} {
+		n.API(http.MethodDelete, "/users/"+user+"/ban", "", nil)
+	}
+
+	for _, data := range []string{"1", "2"} {
+		setSlots(t, n.Node, slotBody("r", "kept", data), slotBody("r", "cleared", data), slotBody("brief", "n", data), slotBody("purged", "n", data))
+		n.API(http.MethodPost, "/rooms/r/messages", `{"slot":"erased","user":"eve","data":`+data+`}`, nil)
+	}
+	setSlot(t, n.Node, "r", "cleared", "null")
+	n.change(roomRule("brief", `state-ttl = "1s"`))
+	setSlot(t, n.Node, "brief", "n", "3")
+	n.API(http.MethodDelete, "/rooms/purged/messages", "", nil)
+	n.API(http.MethodDelete, "/users/eve/messages", "", nil)
+
+	crashAndCompare := func() {
+		n.Kill()
+		for _, stream := range []string{"roomcast_confirmations", "roomcast_bans", "roomcast_state"} {
+			expireRecords(t, server, stream)
+		}
+		crashNATS(t, server)
+		n.Start()
+		var bans struct{ Items []struct{ User string } }
+		n.API(http.MethodGet, "/bans", "", &bans)
+		n.API(http.MethodDelete, "/users/nobody/messages", "", nil) // it waits until the confirmations have been read
+		equal(t, "the slots of two rooms, the bans and the waiting confirmations",
+			fmt.Sprint(listSlots(n.Node, "r"), listSlots(n.Node, "purged"), bans.Items, n.Metric(waitingMetric)), "map[kept:2] map[] [{banned}] 1")
+		testkit.Eventually(t, "the brief value to expire", func() bool { return len(listSlots(n.Node, "brief")) == 0 })
+	}
+	crashAndCompare()
+
+	t.Log("and after a rewrite, which deletes the records of the clears and the purge")
+	setSlot(t, n.Node, "other", "n", "1")
+	n.API(http.MethodDelete, "/rooms/other/messages", "", nil)
+	testkit.Eventually(t, "a rewrite", func() bool { return n.Metric("roomcast_state_rewrites_total") > 0 })
+	crashAndCompare()
+}
+
+func TestClearedSlotsFreeTheirBytes(t *testing.T) {
+	t.Parallel()
+	n := Start(t, "--history-size=0", "--state-max-bytes=64KiB")
+	sendSlots(n, manySlots("r", 1000, 2999, "1")...)
+	testkit.Eventually(t, "the store's own count to fill the limit", func() bool {
+		return n.Metric("roomcast_state_bytes") > 32<<10 && sendSlots(n, manySlots("r", 3000, 3999, "1")...)[999] == "limit_reached"
+	})
+	fitted := len(listSlots(n, "r"))
+	setSlots(t, n, manySlots("r", 1000, 3999, "null")...)
+	testkit.Eventually(t, "a rewrite to remove the clears", func() bool { return n.Metric("roomcast_state_bytes") < 1<<10 })
+	setSlots(t, n, manySlots("r", 4000, 4000+fitted/2, "1")...)
+}
