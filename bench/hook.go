@@ -25,16 +25,9 @@ type hookCommand struct {
 
 // Run times one connection's 100 publishes, and then many connections', all to rooms with history.
 func (c *hookCommand) Run(b *bench) error {
-	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		time.Sleep(c.Delay)
-		_, _ = io.WriteString(w, `{"allow":true}`)
-	}))
+	backend, flags := startHook(c.Delay)
 	defer backend.Close()
-	launch, err := stage.Gateway{
-		History: true, Config: "[[rooms]]\nmatch = \"*\"\npublish-hook = true\n",
-		Args: []string{"--auth-hook-url", backend.URL, "--hook-secret", base64.StdEncoding.EncodeToString([]byte(rand.Text()))},
-	}.Prepare(b.ctx, b.tools)
+	launch, err := stage.Gateway{History: true, Config: "[[rooms]]\nmatch = \"*\"\npublish-hook = true\n", Args: flags}.Prepare(b.ctx, b.tools)
 	if err != nil {
 		return err
 	}
@@ -62,6 +55,18 @@ func (c *hookCommand) Run(b *bench) error {
 	fmt.Fprintln(b.out, b.setting())
 	return nil
 }
+
+// startHook runs a backend that allows everything after a delay.
+func startHook(delay time.Duration) (backend *httptest.Server, flags []string) {
+	backend = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		time.Sleep(delay)
+		_, _ = io.WriteString(w, `{"allow":true}`)
+	}))
+	return backend, []string{"--auth-hook-url", backend.URL, "--hook-secret", newHookSecret()}
+}
+
+func newHookSecret() string { return base64.StdEncoding.EncodeToString([]byte(rand.Text())) }
 
 // publishThroughHook sends all its publishes without waiting, and returns once each has been answered and has come back, in order.
 func publishThroughHook(b *bench, port int, room string, count int) error {

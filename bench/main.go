@@ -38,6 +38,7 @@ type commandLine struct {
 	Pusher    pusherCommand    `cmd:"" help:"Compare Pusher's protocol and HTTP API with Roomcast's own."`
 	SSE       sseCommand       `cmd:"" name:"sse" help:"Compare Server-Sent Events with WebSocket."`
 	Erase     eraseCommand     `cmd:"" help:"Erase a user from a large store, and publish while the files are cleaned."`
+	Overload  overloadCommand  `cmd:"" help:"Offer twice the peak rate of each kind of work, beside a bystander."`
 	Soak      soakCommand      `cmd:"" help:"Run for long among churn, slow readers and malformed clients, and look for leaks."`
 }
 

@@ -63,7 +63,7 @@ func expectRows(t *testing.T, out string, labels ...string) {
 func TestCommands(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ args, rows []string }{
-		{[]string{"soak"}, []string{"Deliveries checked", "Passing clients", "Slow readers", "Malformed clients", "descriptors"}},
+		{[]string{"soak"}, []string{"Deliveries checked", "Passing clients", "Slow readers", "Malformed clients", "Users of edits", "Users of confirmations", "descriptors"}},
 		{[]string{"models", "--models=single"}, []string{"Goroutines at 300", "CPU µs per delivery", "Connects per second", "Bystanders' p99"}},
 		{
 			[]string{"scale", "--only=members,tls,compression"},

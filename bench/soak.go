@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"time"
 
 	"github.com/roomcast/roomcast/bench/internal/load"
@@ -19,6 +20,7 @@ type soakCommand struct {
 	Connections int           `help:"Well-behaved connections, in rooms of ten." default:"10000"`
 	Rate        int           `help:"Messages that they publish a second." default:"500"`
 	MemoryCap   int64         `help:"MiB that the gateway may have resident at any moment." default:"512"`
+	TTL         time.Duration `help:"How long messages and slots are kept." name:"ttl" default:"30s"`
 	IOModel     poller.Model  `help:"I/O model of the gateway." name:"io-model" default:"reactors"`
 }
 
@@ -38,19 +40,23 @@ const (
 )
 
 func (s *soakCommand) Validate() error {
-	if s.Duration <= 0 || s.Connections < 10 || s.Rate < 50 || s.Rate > 100_000 || s.MemoryCap < 1 {
-		return errors.New("--duration and --memory-cap must be positive, --connections at least 10, and --rate from 50 to 100000")
+	if s.Duration <= 0 || s.Connections < 10 || s.Rate < 50 || s.Rate > 100_000 || s.MemoryCap < 1 || s.TTL < 10*time.Second {
+		return errors.New("--duration and --memory-cap must be positive, --connections at least 10, --ttl at least 10s, and --rate from 50 to 100000")
 	}
 	return nil
 }
 
 // gateway keeps a short history, so that the store has stopped growing by the first reading.
-func (s *soakCommand) gateway() stage.Gateway {
+func (s *soakCommand) gateway(backend *nuisance.Backend, webhookURL string) stage.Gateway {
 	return stage.Gateway{
 		Model: string(s.IOModel), History: true,
-		Args:   []string{"--history-ttl", "1m", "--max-buffered", "32MiB"},
+		Args: []string{
+			"--history-ttl", s.TTL.String(), "--max-buffered", "32MiB",
+			"--webhook-url", webhookURL, "--webhook-events", "message.unconfirmed", "--hook-secret", newHookSecret(),
+			"--pusher-app-id", load.PusherAppID, "--pusher-key", load.PusherKey, "--pusher-secret", backend.PusherSecret,
+		},
 		Env:    []string{fmt.Sprint("GOMEMLIMIT=", s.MemoryCap*mebibyte*8/10)},
-		Config: fmt.Sprintf("[[rooms]]\nmatch = %q\nhistory = false\n", firehose),
+		Config: fmt.Sprintf("[[rooms]]\nmatch = %q\nhistory = false\n[[rooms]]\nmatch = \"*\"\nstate-ttl = %q\n", firehose, s.TTL),
 	}
 }
 
@@ -62,7 +68,10 @@ func (s *soakCommand) Run(b *bench) error {
 	if err := b.checkDescriptors(crowd.Conns); err != nil {
 		return err
 	}
-	launch, err := s.gateway().Prepare(b.ctx, b.tools)
+	backend := &nuisance.Backend{PusherSecret: newHookSecret()}
+	webhooks := httptest.NewServer(backend)
+	defer webhooks.Close()
+	launch, err := s.gateway(backend, webhooks.URL).Prepare(b.ctx, b.tools)
 	if err != nil {
 		return err
 	}
@@ -71,6 +80,7 @@ func (s *soakCommand) Run(b *bench) error {
 		return err
 	}
 	defer server.Stop()
+	backend.Post = server.Admin.Post
 	client, err := load.New(b.ctx, server.Target, false)
 	if err != nil {
 		return err
@@ -79,7 +89,7 @@ func (s *soakCommand) Run(b *bench) error {
 	client.Plan(crowd)
 	run := &soakRun{
 		soakCommand: s, bench: b, server: server, client: client, firehose: client.AddRoom(firehose, 0, 10),
-		nuisances: &nuisance.Clients{Port: server.Target.Ports[0], Churners: churners, Rooms: crowd.Rooms, SlowReaders: slowReaders, Firehose: firehose},
+		nuisances: &nuisance.Clients{Port: server.Target.Ports[0], Churners: churners, Rooms: crowd.Rooms, SlowReaders: slowReaders, Firehose: firehose, Backend: backend},
 	}
 	return server.Explain(run.soak(crowd))
 }
@@ -118,7 +128,7 @@ func (s *soakRun) soak(crowd load.Crowd) error {
 		return err
 	}
 	s.print(crowd, baseline, ended)
-	return cmp.Or(ended.within(baseline.allowance()), s.checkCap())
+	return cmp.Or(ended.within(baseline.allowance()), s.checkCap(), s.nuisances.Backend.Err())
 }
 
 // underLoad has the crowd publish for d while the troublesome clients run, and then until the
@@ -132,9 +142,14 @@ func (s *soakRun) underLoad(d time.Duration) error {
 		stop()
 	}()
 	t := s.nuisances
-	churned, cutOff, refused := t.Churned.Load(), t.CutOff.Load(), t.Refused.Load()
+	before := t.Visits()
 	allSeen := func() bool {
-		return t.Churned.Load() > churned && t.CutOff.Load() > cutOff && t.Refused.Load() > refused
+		for i, count := range t.Visits() {
+			if count == before[i] {
+				return false
+			}
+		}
+		return true
 	}
 
 	var err error
@@ -183,9 +198,9 @@ func (s *soakRun) print(crowd load.Crowd, baseline, ended usage) {
 		Labels: 1, Rows: [][]string{{"Measure", "Value"}},
 	}
 	events.Add("Deliveries checked", report.Count(s.client.Delivered()))
-	events.Add("Passing clients served", report.Count(int(s.nuisances.Churned.Load())))
-	events.Add("Slow readers cut off", report.Count(int(s.nuisances.CutOff.Load())))
-	events.Add("Malformed clients refused", report.Count(int(s.nuisances.Refused.Load())))
+	for _, count := range s.nuisances.Visits() {
+		events.Add(count.Kind, report.Count(int(count.Visits)))
+	}
 	events.Add(fmt.Sprintf("Peak resident MiB (cap %d)", s.MemoryCap), report.Figure(float64(s.server.PeakMemory())/mebibyte))
 	events.Print(s.out)
 

@@ -58,3 +58,11 @@ func socketIn(reply []byte) string {
 	id, _, _ := bytes.Cut(rest, []byte(`\"`))
 	return string(id)
 }
+
+// SignedJoin returns the request with which a Pusher client subscribes.
+func (d *Dialect) SignedJoin(socket, room string) []byte { return d.signedJoin(socket, room) }
+
+// APIPublish returns a backend's call that publishes data.
+func (d *Dialect) APIPublish(room string, data []byte) (path string, body []byte) {
+	return d.apiPublish(room, data)
+}

@@ -1,6 +1,6 @@
 // Package nuisance simulates the troublesome clients that a gateway meets: those that come and
-// go, stop reading, or break the protocol. Each is a goroutine with one blocking connection at
-// a time, and checks the gateway's answer.
+// go, stop reading, or break the protocol, and those that use each feature once and leave. Each is a
+// goroutine with one blocking connection at a time, and checks the gateway's answer.
 package nuisance
 
 import (
@@ -31,9 +31,12 @@ type Clients struct {
 	SlowReaders   int
 	Firehose      string
 	FirehoseBytes atomic.Int64
+	// Backend is that of the users of features.
+	Backend *Backend
 
 	// These count the visits that ended as they should.
 	Churned, CutOff, Refused atomic.Int64
+	used                     [len(features)]atomic.Int64
 
 	visits atomic.Int64
 }
@@ -62,7 +65,25 @@ func (t *Clients) Run(ctx context.Context) error {
 	for _, o := range offences {
 		cast(1, "a client that sent "+o.name, time.Second, &t.Refused, o.commit)
 	}
+	for i, f := range features {
+		cast(f.users, "a user of "+f.name, time.Second, &t.used[i], func(v *visit) error { return f.use(v, t.Backend) })
+	}
 	return actors.Wait()
+}
+
+// Visits returns how many of each kind have ended as they should.
+func (t *Clients) Visits() []Count {
+	counts := []Count{{"Passing clients served", t.Churned.Load()}, {"Slow readers cut off", t.CutOff.Load()}, {"Malformed clients refused", t.Refused.Load()}}
+	for i, f := range features {
+		counts = append(counts, Count{"Users of " + f.name, t.used[i].Load()})
+	}
+	return counts
+}
+
+// Count is a number of visits.
+type Count struct {
+	Kind   string
+	Visits int64
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {
@@ -103,8 +124,10 @@ func (v *visit) write(p []byte) error {
 	return err
 }
 
-func (v *visit) upgrade() error {
-	if err := v.write(load.UpgradeRequest("/ws", v.port, "")); err != nil {
+func (v *visit) upgrade() error { return v.upgradeAt("/ws") }
+
+func (v *visit) upgradeAt(path string) error {
+	if err := v.write(load.UpgradeRequest(path, v.port, "")); err != nil {
 		return err
 	}
 	response, err := http.ReadResponse(v.input, nil)
