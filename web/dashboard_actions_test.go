@@ -198,7 +198,7 @@ func TestDashboardCountsEveryMessageAndNamesDialects(t *testing.T) {
 
 	pusher, _, err := websocket.Dial(t.Context(), "ws://"+node.Address+"/app/key?protocol=7", nil) //nolint:bodyclose // Dial closes it
 	testkit.Check(t, err)
-	defer pusher.CloseNow()
+	defer func() { _ = pusher.CloseNow() }()
 	p.visit("#/connections")
 	p.shows("td .tag", "native", "pusher")
 	stream, err := node.HTTP.Get(node.URL() + "/events?room=lobby&token=" + gatewaytest.Token("bob"))

@@ -134,10 +134,10 @@ func TestAJoinOfManyRoomsAsksTheBackendAboutSeveralAtATime(t *testing.T) {
 	n.API(http.MethodDelete, "/users/bob/connections", "", nil)
 	close(releaseLast)
 	for i, result := range resultsOf(t, c.Next(), count) {
-		switch {
-		case i == 0:
+		switch i {
+		case 0:
 			equal(t, "a message from during the join", *result.Unread, 1)
-		case i == 1:
+		case 1:
 			equal(t, "a room that the user was removed from", result.Code, "unavailable")
 		default:
 			equal(t, fmt.Sprint("room ", i), result.Code, map[bool]string{true: "forbidden"}[i%10 == 7])

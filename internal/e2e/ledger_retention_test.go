@@ -45,10 +45,11 @@ func numberOf(data string) (number int) {
 }
 
 func (rl *retentionLedger) apply(e client.Event) {
-	if e.Kind == client.KindGap {
+	switch e.Kind {
+	case client.KindGap:
 		rl.gap = true
 		rl.gaps++
-	} else if e.Kind == client.KindMessage {
+	case client.KindMessage:
 		number := numberOf(string(e.Data))
 		if number < rl.due || number > rl.due && !rl.gap {
 			rl.complain("%s: got %d at %s where %d was due; after a gap: %v", rl.name, number, e.Cursor, rl.due, rl.gap)

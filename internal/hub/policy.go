@@ -44,7 +44,7 @@ func (h *Hub) sourcesFor(name string) (history, subscription bool) {
 	if next != nil && h.history != nil {
 		soon = (*next)(name).History
 	}
-	return now || soon, !(now && soon) && !h.bus.Alone()
+	return now || soon, (!now || !soon) && !h.bus.Alone()
 }
 
 // addSources returns when every open room has the source that next needs, and all
