@@ -26,8 +26,9 @@ const (
 	longestRecovery             = 10 * time.Second
 	// The gateway is normal once it has served normalShare of its peak promptly for calmTime.
 	normalShare, calmTime = 0.25, 2 * time.Second
-	bystanderRate         = 20
-	peakStep              = 2 * time.Second
+	// Each bystander publishes once a second, which is less than its fair share.
+	bystanders = 20
+	peakStep   = 2 * time.Second
 )
 
 func (c *overloadCommand) Validate() error {
@@ -104,7 +105,8 @@ func (r overloadRun) measure(kind string) (result overloadResult, err error) {
 	if err != nil {
 		return result, err
 	}
-	result.kind, result.peak = kind, r.findPeak(flood)
+	result.kind = kind
+	result.peak, result.peakCost = r.findPeak(flood)
 	if result.peak == 0 {
 		return result, errors.Join(errors.New("nothing was served"), flood.Err(), r.ctx.Err())
 	}
@@ -114,14 +116,12 @@ func (r overloadRun) measure(kind string) (result overloadResult, err error) {
 	left := make(chan struct{})
 	go func() {
 		defer close(left)
-		bystander.Offer(standing, bystanderRate, time.Hour)
+		bystander.Offer(standing, bystanders, time.Hour)
 		bystander.Drain(r.ctx)
 	}()
 	duration := r.shortened(r.Duration)
 	flood.Offer(r.ctx, overloadFactor*result.peak, duration/3)
-	flood.Take()
-	flood.Offer(r.ctx, overloadFactor*result.peak, duration-duration/3)
-	result.flood = flood.Take()
+	result.flood, result.cost = r.count(flood, func() { flood.Offer(r.ctx, overloadFactor*result.peak, duration-duration/3) })
 	result.recovery = r.awaitNormal(flood, bystander, normalShare*result.peak)
 	leave()
 	<-left
@@ -129,21 +129,31 @@ func (r overloadRun) measure(kind string) (result overloadResult, err error) {
 	return result, errors.Join(flood.Err(), bystander.Err(), r.ctx.Err())
 }
 
-// findPeak returns the most that is served in a second, with few, some or many requests open.
-func (r *overloadRun) findPeak(g *overload.Generator) (peak float64) {
+// count returns what happens during a step, and the µs of the gateway's CPU for each request that it serves.
+func (r *overloadRun) count(g *overload.Generator, step func()) (counts overload.Counts, cost float64) {
+	g.Take()
+	before := r.server.CPU()
+	step()
+	counts = g.Take()
+	return counts, float64((r.server.CPU() - before).Microseconds()) / float64(max(1, counts.Served))
+}
+
+// findPeak returns the most that is served in a second, and its cost, with few, some or many requests open.
+func (r *overloadRun) findPeak(g *overload.Generator) (peak, peakCost float64) {
 	step := r.shortened(peakStep)
 	for _, open := range []int{128, 512, 2048} {
 		g.KeepOpen(r.ctx, r.size(open), step/4)
-		g.Take()
-		g.KeepOpen(r.ctx, r.size(open), step)
-		if r.quick {
-			g.Drain(r.ctx) // the step may be shorter than one request
+		counts, cost := r.count(g, func() {
+			if g.KeepOpen(r.ctx, r.size(open), step); r.quick {
+				g.Drain(r.ctx) // the step may be shorter than one request
+			}
+		})
+		if rate := counts.PerSecond(counts.Served); rate > peak {
+			peak, peakCost = rate, cost
 		}
-		counts := g.Take()
-		peak = max(peak, counts.PerSecond(counts.Served))
 	}
 	g.Drain(r.ctx)
-	return peak
+	return peak, peakCost
 }
 
 // awaitNormal goes on at a low rate, and returns how long it took until the last request that was refused or slow.
@@ -160,6 +170,7 @@ func (r *overloadRun) awaitNormal(flood, bystander *overload.Generator, rate flo
 type overloadResult struct {
 	kind             string
 	peak             float64
+	peakCost, cost   float64
 	flood, bystander overload.Counts
 	recovery         time.Duration
 	memory           int64
@@ -198,13 +209,13 @@ func printOverload(b *bench, results []overloadResult) {
 	rates := report.Table{Title: "Twice the peak, in requests a second", Labels: 1}
 	rates.Add("Work", "Peak", "Offered", "Refused", "Unanswered", "Served", "Served, % of the peak")
 	effects := report.Table{Title: "Meanwhile and afterwards", Labels: 1}
-	effects.Add("Work", "p99 ms of those served", "Bystander's p50 ms", "Bystander's p99 ms", "Bystander's failures", "Seconds until normal", "Peak resident MiB")
+	effects.Add("Work", "CPU µs for each served, peak → overload", "p99 ms of those served", "Bystander's p50 ms", "Bystander's p99 ms", "Bystander's failures", "Seconds until normal", "Peak resident MiB")
 	for _, r := range results {
 		rate := func(count int) string { return report.Count(int(r.flood.PerSecond(count))) }
 		ms := func(d time.Duration) string { return report.Figure(1000 * d.Seconds()) }
 		rates.Add(r.kind, report.Count(int(r.peak)), rate(r.flood.Offered), rate(r.flood.Refused), rate(r.flood.Unanswered), rate(r.flood.Served),
 			report.Figure(100*r.ofPeak(r.flood.Served)))
-		effects.Add(r.kind, ms(r.flood.Delay(0.99)), ms(r.bystander.Delay(0.5)), ms(r.bystander.Delay(0.99)), report.Count(r.bystanderFailures()),
+		effects.Add(r.kind, report.Figure(r.peakCost)+" → "+report.Figure(r.cost), ms(r.flood.Delay(0.99)), ms(r.bystander.Delay(0.5)), ms(r.bystander.Delay(0.99)), report.Count(r.bystanderFailures()),
 			report.Figure(r.recovery.Seconds()), report.Figure(float64(r.memory)/mebibyte))
 	}
 	rates.Print(b.out)
