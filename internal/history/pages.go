@@ -58,9 +58,10 @@ type Page struct {
 }
 
 // Page calls done, from any goroutine, with a page of about maxBytes at most. q must have passed its Check.
-func (h *History) Page(q Query, maxBytes int, done func(Page, error)) {
+// It may fail once wanted, which any goroutine may call, reports false.
+func (h *History) Page(q Query, maxBytes int, wanted func() bool, done func(Page, error)) {
 	// There is one of these for each request under way.
-	go func() { done(h.shardOf(q.Room).page(h.reads.ctx, q, maxBytes)) }()
+	go func() { done(h.shardOf(q.Room).page(h.reads.whileWanted(wanted), q, maxBytes)) }()
 }
 
 func (s *shard) page(ctx context.Context, q Query, maxBytes int) (page Page, err error) {

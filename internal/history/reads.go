@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,6 +36,7 @@ type storeReads struct {
 }
 
 type flight struct {
+	askers []context.Context // guarded by mu until the read begins
 	done   chan struct{}
 	result any
 	err    error
@@ -77,8 +79,23 @@ func (r *storeReads) runSince(ctx context.Context, since time.Time, read func(co
 	return err
 }
 
+type wantedKey struct{}
+
+// whileWanted returns a context for the reads of one asker. Any goroutine may call wanted.
+func (r *storeReads) whileWanted(wanted func() bool) context.Context {
+	return context.WithValue(r.ctx, wantedKey{}, wanted)
+}
+
+func stillWants(asker context.Context) bool {
+	wanted, says := asker.Value(wantedKey{}).(func() bool)
+	return !says || wanted()
+}
+
 // shareRead returns the result of read or of one with the same key. Only a read that
 // has yet to begin is shared, so the result is never older than the call.
+//
+// A read is skipped if nobody wants it when its turn comes. Otherwise, once the queue is longer than
+// clients wait, the store would work only for those that have hung up, while their retries make it longer.
 func shareRead[T any](ctx context.Context, r *storeReads, run store.Runner, key any, read func(context.Context) (T, error)) (result T, err error) {
 	r.mu.Lock()
 	f, shared := r.flights[key]
@@ -86,6 +103,7 @@ func shareRead[T any](ctx context.Context, r *storeReads, run store.Runner, key 
 		f = &flight{done: make(chan struct{})}
 		r.flights[key] = f
 	}
+	f.askers = append(f.askers, ctx)
 	r.mu.Unlock()
 	if !shared {
 		begin := sync.OnceFunc(func() {
@@ -94,7 +112,9 @@ func shareRead[T any](ctx context.Context, r *storeReads, run store.Runner, key 
 			delete(r.flights, key)
 		})
 		f.err = run(r.ctx, func(ctx context.Context) (err error) {
-			begin()
+			if begin(); !slices.ContainsFunc(f.askers, stillWants) {
+				return context.Canceled
+			}
 			f.result, err = read(ctx)
 			return err
 		})

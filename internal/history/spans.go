@@ -40,14 +40,14 @@ func (sp Span) After(seq uint64) []Record {
 }
 
 // Read returns a span that covers a position behind the room's, if there is one in
-// memory. Otherwise it calls then later, from any goroutine.
-func (r *Room) Read(after event.Position, then func(Span, error)) (found Span, cached bool) {
+// memory. Otherwise it calls then later, from any goroutine. wanted is as in [History.Page].
+func (r *Room) Read(after event.Position, wanted func() bool, then func(Span, error)) (found Span, cached bool) {
 	s := r.shard
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if found, cached = s.recentSpan(r.name, after, spanMessages); !cached {
 		// There is one of these for each replay under way.
-		go func() { then(r.readSpan(s.history.reads.ctx, after)) }()
+		go func() { then(r.readSpan(s.history.reads.whileWanted(wanted), after)) }()
 	}
 	return found, cached
 }

@@ -65,6 +65,15 @@ func (d *directory) count() int {
 	return d.byNumber.Len()
 }
 
+// isOpen is for any goroutine, unlike the field closed.
+func (c *Client) isOpen() bool {
+	d := &c.hub.clients
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, listed := d.byNumber.Get(c)
+	return listed
+}
+
 // ClientsFrom returns up to limit clients, in order, starting at a number.
 func (h *Hub) ClientsFrom(number uint64, limit int) (clients []*Client) {
 	d := &h.clients

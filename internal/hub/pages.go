@@ -18,7 +18,7 @@ func (c *Client) History(q history.Query, done func(history.Page, error)) {
 		done(history.Page{}, err)
 		return
 	}
-	c.hub.readHistory(q, whenPageFits(c, q.Room, func(page history.Page, err error) {
+	c.hub.readHistory(q, c.isOpen, whenPageFits(c, q.Room, func(page history.Page, err error) {
 		current := true
 		if len(page.Messages) > 0 {
 			page, current = c.hub.history.Refresh(q.Room, page)
@@ -36,12 +36,13 @@ func (h *Hub) History(ctx context.Context, q history.Query) (history.Page, error
 	if err := q.Check(); err != nil {
 		return history.Page{}, err
 	}
-	return flow.Result(ctx, func(done func(history.Page, error)) { h.readHistory(q, done) })
+	wanted := func() bool { return ctx.Err() == nil }
+	return flow.Result(ctx, func(done func(history.Page, error)) { h.readHistory(q, wanted, done) })
 }
 
-func (h *Hub) readHistory(q history.Query, done func(history.Page, error)) {
+func (h *Hub) readHistory(q history.Query, wanted func() bool, done func(history.Page, error)) {
 	if h.Policy(q.Room).History {
-		h.history.Page(q, h.opts.MaxQueue/2, done)
+		h.history.Page(q, h.opts.MaxQueue/2, wanted, done)
 	} else {
 		done(history.Page{}, nil)
 	}

@@ -28,7 +28,7 @@ func (m *membership) replay() {
 		if m.client.awaitSpace() || m.client.reading == maxReplayReads {
 			return
 		}
-		span, cached := m.room.history().Read(m.replayPosition(), m.continueReplay)
+		span, cached := m.room.history().Read(m.replayPosition(), m.client.isOpen, m.continueReplay)
 		if m.reading = !cached; cached {
 			m.play(span)
 		} else {
