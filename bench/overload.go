@@ -27,8 +27,8 @@ const (
 	// The gateway is normal once it has served normalShare of its peak promptly for calmTime.
 	normalShare, calmTime = 0.25, 2 * time.Second
 	// Each bystander publishes once a second, which is less than its fair share.
-	bystanders = 20
-	peakStep   = 2 * time.Second
+	bystanderCount = 20
+	peakStep       = 2 * time.Second
 )
 
 func (c *overloadCommand) Validate() error {
@@ -116,7 +116,7 @@ func (r overloadRun) measure(kind string) (result overloadResult, err error) {
 	left := make(chan struct{})
 	go func() {
 		defer close(left)
-		bystander.Offer(standing, bystanders, time.Hour)
+		bystander.Offer(standing, bystanderCount, time.Hour)
 		bystander.Drain(r.ctx)
 	}()
 	duration := r.shortened(r.Duration)

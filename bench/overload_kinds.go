@@ -93,12 +93,12 @@ var overloadKinds = map[string]func(*overloadRun) (*overload.Generator, error){
 }
 
 func (r *overloadRun) clients(work overload.Work) (*overload.Generator, error) {
-	return r.connect(bystanders, r.size(r.Clients), work)
+	return r.connect(bystanderCount, r.size(r.Clients), work)
 }
 
 // bystander has some clients publish stored messages to rooms of their own, and wait for each to come back.
 func (r *overloadRun) bystander() (*overload.Generator, error) {
-	return r.connect(0, bystanders, overload.Work{Joins: true, Request: func(frames []byte, client, n int) ([]byte, string) {
+	return r.connect(0, bystanderCount, overload.Work{Joins: true, Request: func(frames []byte, client, n int) ([]byte, string) {
 		key := fmt.Sprint(n)
 		return overload.Request(frames, `{"op":"publish","id":1,"room":%q,"data":%s}`, overload.OwnRoom(client), overload.Last(key)), key
 	}})
