@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
@@ -104,4 +107,40 @@ func TestClearedSlotsFreeTheirBytes(t *testing.T) {
 	setSlots(t, n, manySlots("r", 1000, 3999, "null")...)
 	testkit.Eventually(t, "a rewrite to remove the clears", func() bool { return n.Metric("roomcast_state_bytes") < 1<<10 })
 	setSlots(t, n, manySlots("r", 4000, 4000+fitted/2, "1")...)
+}
+
+// A rewrite ends by deleting all that it has not moved, so it is run here beside writes, and between kills.
+func TestRewritesLoseNoSlotAndBringNoneBack(t *testing.T) {
+	testkit.Long(t)
+	t.Parallel()
+	n, want := Start(t, "--history-size=0"), slotView{}
+	const keyed = `{"slot":"n","data":1,"key":"k"}`
+	n.API(http.MethodPost, "/rooms/retried/messages", keyed, nil)
+	setSlot(t, n, "retried", "n", "2")
+	random := rand.New(rand.NewPCG(*modelSeed, 0))
+	for round, step := 0, 0; round < 3; round++ {
+		testkit.Eventually(t, "a rewrite", func() bool {
+			var bodies []string
+			for range 200 {
+				step++
+				v := slotValue{Slot: strconv.Itoa(random.IntN(2000)), Data: []byte(strconv.Itoa(step))}
+				if random.IntN(3) == 0 {
+					v.Data = []byte("null")
+				}
+				want.apply(v)
+				bodies = append(bodies, slotBody("r", v.Slot, string(v.Data)))
+			}
+			setSlots(t, n, append(bodies, slotBody("purged", "n", "1"))...)
+			n.API(http.MethodDelete, "/rooms/purged/messages", "", nil)
+			return n.Metric("roomcast_state_rewrites_total") > 0
+		})
+		if round == 0 {
+			n.API(http.MethodPost, "/rooms/retried/messages", keyed, nil)
+		}
+		n.Kill()
+		if got := listSlots(n.Start(), "r"); !maps.Equal(got, want) {
+			t.Fatalf("round %d: the %d slots differ from the %d that were set", round, len(got), len(want))
+		}
+		equal(t, "the room with a retry", listSlots(n, "retried"), slotView{"n": "2"})
+	}
 }
