@@ -98,15 +98,15 @@ func TestNothingThatWasReplacedComesBackAfterACrash(t *testing.T) {
 
 func TestClearedSlotsFreeTheirBytes(t *testing.T) {
 	t.Parallel()
-	n := Start(t, "--history-size=0", "--state-max-bytes=64KiB")
-	sendSlots(n, manySlots("r", 1000, 2999, "1")...)
+	n, value := Start(t, "--history-size=0", "--state-max-bytes=512KiB"), padded(1, 1, 450)[0]
+	sendSlots(n, manySlots("r", 1000, 2999, value)...)
 	testkit.Eventually(t, "the store's own count to fill the limit", func() bool {
-		return n.Metric("roomcast_state_bytes") > 32<<10 && sendSlots(n, manySlots("r", 3000, 3999, "1")...)[999] == "limit_reached"
+		return n.Metric("roomcast_state_bytes") > 256<<10 && sendSlots(n, manySlots("r", 3000, 3999, value)...)[999] == "limit_reached"
 	})
 	fitted := len(listSlots(n, "r"))
 	setSlots(t, n, manySlots("r", 1000, 3999, "null")...)
 	testkit.Eventually(t, "a rewrite to remove the clears", func() bool { return n.Metric("roomcast_state_bytes") < 1<<10 })
-	setSlots(t, n, manySlots("r", 4000, 4000+fitted/2, "1")...)
+	setSlots(t, n, manySlots("r", 4000, 4000+fitted/2, value)...)
 }
 
 // A rewrite ends by deleting all that it has not moved, so it is run here beside writes, and between kills.

@@ -20,19 +20,20 @@ type inbox struct {
 	mu       sync.Mutex
 	down     bool
 	refused  []string // ids
-	accepted []call
+	seen     map[string]bool
+	accepted []call // that expect has yet to take
 }
 
 func startInbox(t *testing.T, flags ...string) *inbox {
-	in := &inbox{t: t}
+	in := &inbox{t: t, seen: map[string]bool{}}
 	url := startBackend(t, func(w http.ResponseWriter, r *http.Request, c call) {
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		if in.down {
 			in.refused = append(in.refused, c.ID)
 			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
-		} else if !slices.ContainsFunc(in.accepted, func(other call) bool { return other.ID == c.ID }) {
-			in.accepted = append(in.accepted, c)
+		} else if !in.seen[c.ID] {
+			in.seen[c.ID], in.accepted = true, append(in.accepted, c)
 		}
 	})
 	in.flags = append(flags, "--webhook-url", url, "--hook-secret", hookSecret)

@@ -1,6 +1,7 @@
 package pusher
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -56,10 +57,17 @@ func TestEventsOfOtherRoomsAndKindsMakeNoFrame(t *testing.T) {
 	for _, e := range []*event.Event{
 		{Kind: event.Message, Room: "lobby", Data: data}, {Kind: event.Direct, Data: data},
 		{Kind: event.Message, Room: "pusher:a", Data: data, Binary: true}, {Kind: event.Edited, Room: "pusher:a", Data: data},
-		{Kind: event.Gap, Room: "pusher:a"}, {Kind: event.Mark, Room: "pusher:a"},
+		{Kind: event.Gap, Room: "lobby"}, {Kind: event.Mark, Room: "pusher:a"},
 	} {
 		if frames := event.Encode(e, plainFrames); frames != nil {
 			t.Errorf("kind %d in %q made %q", e.Kind, e.Room, frames)
 		}
+	}
+}
+
+func TestAGapMakesAnEventOnItsChannel(t *testing.T) {
+	const want = `{"event":"pusher:gap","channel":"a","data":"{}"}`
+	if frames := event.Encode(&event.Event{Kind: event.Gap, Room: "pusher:a"}, plainFrames); !bytes.HasSuffix(frames, []byte(want)) {
+		t.Errorf("got %q, want a frame with %s", frames, want)
 	}
 }
