@@ -126,7 +126,8 @@ func TestJoinThatRacesABanDoesNotStay(t *testing.T) {
 	for round := range 12 {
 		room := fmt.Sprint("r", round)
 		// Joins that open the room, load its roster or resume each wait for the bus at another step.
-		join := []fields{{}, {"presence": true}, {"last": 5}, {"since": a.Publish(room, "0")}}[round%4]
+		first := a.Publish(room, "0")
+		join := []fields{{}, {"presence": true}, {"last": 5}, {"since": first}}[round%4]
 		join["room"] = room
 		banned := a.inBackground("PUT /rooms/" + room + "/bans/eve")
 		for racing := true; racing; racing = len(banned) == 0 {
@@ -134,7 +135,7 @@ func TestJoinThatRacesABanDoesNotStay(t *testing.T) {
 			eve.Call("join", join)
 		}
 		testkit.Check(t, <-banned)
-		witness.Join(room)
+		witness.Join(room, fields{"since": first})
 		a.Publish(room, `"secret"`)
 		witness.ExpectData(`"secret"`)
 		b.expectKeys("/rooms/"+room+"/members?", "bob")

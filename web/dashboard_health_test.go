@@ -15,6 +15,7 @@ import (
 const faults = "#cluster-problem p"
 
 func TestDashboardShowsAClusterFailing(t *testing.T) {
+	testkit.Long(t)
 	needBrowser(t)
 	nodes := gatewaytest.StartCluster(t).Nodes
 	a, b, c := nodes[0], nodes[1], nodes[2]

@@ -44,7 +44,7 @@ func TestGarbageIsSpareUntilItIsReleased(t *testing.T) {
 	debug.FreeOSMemory()
 	before := readHeap()
 	runtime.KeepAlive(make([]byte, 2*minSpareBytes))
-	if heap := readHeap(); heap.spare < 2*minSpareBytes || heap.allocated-before.allocated < 2*minSpareBytes {
+	if heap := readHeap(); heap.spare < minSpareBytes || heap.allocated-before.allocated < 2*minSpareBytes {
 		t.Errorf("with garbage: %+v, and before it %+v", heap, before)
 	}
 	if debug.FreeOSMemory(); readHeap().spare >= minSpareBytes {

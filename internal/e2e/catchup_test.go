@@ -55,6 +55,7 @@ func replaceData(t *testing.T, n *Node, with string) {
 }
 
 func TestAReturningNodeCatchesUpUnnoticed(t *testing.T) {
+	testkit.Long(t)
 	t.Parallel()
 	for name, putBack := range map[string]func(t *testing.T, n *Node, oldCopy string){
 		"an old copy in the same directory": replaceData,

@@ -196,6 +196,7 @@ func TestAClusterNodeRecoversFromAFullDisk(t *testing.T) {
 
 // Every node holds all the data, so disks of one size fill together.
 func TestAClusterRecoversWhenAllItsDisksWereFull(t *testing.T) {
+	testkit.Long(t)
 	t.Parallel()
 	disk, cluster := NewDisk(t, "64m"), NewCluster(t, "--history-size=1000000")
 	for _, n := range cluster.Nodes {

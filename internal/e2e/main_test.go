@@ -17,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// Most tests wait for a timer or a peer, so more can run than there are cores. -parallel still wins.
-	_ = flag.Set("test.parallel", "5")
+	_ = flag.Set("test.parallel", "7")
 	testkit.Main(m)
 }
 

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -8,11 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/internal/testkit"
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
@@ -30,6 +34,29 @@ func expireRecords(t *testing.T, server *NATS, stream string) {
 			_ = js.DeleteMsg(stream, seq) // it may have expired meanwhile
 		}
 	}
+}
+
+// awaitStoredProgress waits until a node that starts would no longer look at a message for its wish for a
+// confirmation. That is so long before the record of the confirmation expires, unless expireRecords hurries it.
+func awaitStoredProgress(t *testing.T, server *NATS, room, cursor string) {
+	seq, err := strconv.ParseUint(cursor[strings.LastIndex(cursor, "-")+1:], 36, 64)
+	testkit.Check(t, err)
+	conn := dialNATS(t, server)
+	defer conn.Close()
+	js, err := conn.JetStream()
+	testkit.Check(t, err)
+	info, err := js.StreamInfo("roomcast_confirmations")
+	testkit.Check(t, err)
+	testkit.Eventually(t, "the progress of confirmations to be stored", func() bool {
+		m, err := js.GetLastMsg(info.Config.Name, strings.TrimSuffix(info.Config.Subjects[0], ">")+"progress")
+		if err != nil {
+			return false
+		}
+		var progress store.Progress
+		record, err := store.DecodeRecord(m.Data)
+		testkit.Check(t, errors.Join(err, json.Unmarshal(record.Body, &progress)))
+		return progress[store.Shard(room)].Seq >= seq
+	})
 }
 
 // crashNATS restarts a server without the summaries that it writes when it stops, so that it reads all records again.
@@ -54,7 +81,9 @@ func TestNothingThatWasReplacedComesBackAfterACrash(t *testing.T) {
 	ada := n.Connect("ada")
 	ada.Join("r")
 	askConfirmation(n.Node, "r", `"unseen"`, time.Hour)
-	ada.OK("confirm", Fields{"room": "r", "target": askConfirmation(n.Node, "r", `"seen"`, time.Hour)})
+	seen := askConfirmation(n.Node, "r", `"seen"`, time.Hour)
+	ada.OK("confirm", Fields{"room": "r", "target": seen})
+	awaitStoredProgress(t, server, "r", seen)
 
 	for _, user := range []string{"banned", "lifted", "changed", "changed"} {
 		n.API(http.MethodPut, "/users/"+user+"/ban", "{}", nil)
