@@ -69,7 +69,7 @@ func TestCommands(t *testing.T) {
 			[]string{"scale", "--only=members,tls,compression"},
 			[]string{"members: 20 → 200", "CPU µs per disconnect", "tls: off → on", "bytes sent per delivery"},
 		},
-		{[]string{"hook", "--clients=5"}, []string{"Publishes a second"}},
+		{[]string{"hook", "--clients=5"}, []string{"          1 |", "          5 |"}},
 		{[]string{"hold"}, []string{"Broadcast, ms to the last member", "Deliveries checked"}},
 	} {
 		t.Run(c.args[0], func(t *testing.T) {

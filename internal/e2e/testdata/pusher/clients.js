@@ -20,7 +20,7 @@ export function optionsFor(gateway, backend) {
     forceTLS: false,
     enabledTransports: /** @type {["ws"]} */ (["ws"]),
     channelAuthorization: { transport: /** @type {const} */ ("ajax"), endpoint: `${backend}/channel` },
-    userAuthentication: { transport: /** @type {const} */ ("ajax"), endpoint: `${backend}/user` },
+    userAuthentication: { transport: /** @type {const} */ ("ajax"), endpoint: `${backend}/user`, headers: {} },
   };
 }
 
