@@ -11,10 +11,18 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// sparseGap is the average distance between a room's messages from which each is
-// asked for by itself. To find a room's next message, JetStream decodes every record
-// on the way, and that many cost as much as one more request.
-const sparseGap = 256
+// JetStream finds one record by its number at once. For a batch of a room's, it decodes every record
+// between them, and first the rest of their file, to count the room's. These are in records decoded.
+const (
+	costOfRequest  = 256
+	costOfCounting = 8192
+)
+
+// cheaperOneByOne reports whether each of some entries should be asked for by itself.
+func cheaperOneByOne(entries []IndexEntry) bool {
+	last := len(entries) - 1
+	return uint64(last)*costOfRequest <= costOfCounting+entries[last].Seq-entries[0].Seq
+}
 
 // ErrMoved says that a replica lacks a message of an index: it is behind, or the index is.
 var ErrMoved = Unavailable(errors.New("the room's history changed while it was being read"))
@@ -49,7 +57,7 @@ func (s *Store) fetchRecords(ctx context.Context, room string, entries []IndexEn
 		wanted := entries[len(messages):]
 		wanted = wanted[:min(len(wanted), pageMessages)]
 		read := s.readRun
-		if wanted[len(wanted)-1].Seq-wanted[0].Seq >= uint64(len(wanted)-1)*sparseGap {
+		if cheaperOneByOne(wanted) {
 			read = s.readEach
 		}
 		found, err := read(ctx, room, wanted)
