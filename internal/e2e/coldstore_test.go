@@ -17,6 +17,9 @@ import (
 
 var coldRooms = flag.Int("cold-rooms", 400, "rooms of 5 KB in TestResumesFromAColdStore; 200000 make 1 GiB")
 
+// coldMessages are in each room.
+const coldMessages = 5
+
 // cpuTime is what a node has used, in steps of 10 ms.
 func cpuTime(t *testing.T, n *Node) time.Duration {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.PID()))
@@ -31,11 +34,11 @@ func cpuTime(t *testing.T, n *Node) time.Duration {
 // four messages behind. A room's messages lie far apart in the store. The times are only logged.
 func TestResumesFromAColdStore(t *testing.T) {
 	t.Parallel()
-	const rounds, roomsEach, batch = 5, 3, 1000
+	const batch = 1000
 	n := Start(t, "--history-max-bytes=1200MiB", "--log-level=warn")
-	data := padded(0, rounds-1, 1000)
-	cursors := make([][rounds]string, *coldRooms)
-	for round := range rounds {
+	data := padded(0, coldMessages-1, 1000)
+	cursors := make([][coldMessages]string, *coldRooms)
+	for round := range coldMessages {
 		for first := 0; first < *coldRooms; first += batch {
 			var items []string
 			for room := first; room < min(first+batch, *coldRooms); room++ {
@@ -53,13 +56,20 @@ func TestResumesFromAColdStore(t *testing.T) {
 	n.Start()
 	t.Logf("ready after %v", time.Since(began))
 
-	random := rand.New(rand.NewPCG(1, 1))
-	rooms, clients := random.Perm(*coldRooms), make([]*Client, *coldRooms/20)
+	rooms := rand.New(rand.NewPCG(1, 1)).Perm(*coldRooms)
+	t.Log("cold:", resumeRooms(t, n, rooms, cursors, data))
+	t.Log("again, warm:", resumeRooms(t, n, rooms, cursors, data))
+}
+
+// resumeRooms is given each room's cursors, and the data of its messages. It returns what that cost.
+func resumeRooms(t *testing.T, n *Node, rooms []int, cursors [][coldMessages]string, data []string) string {
+	const roomsEach = 3
+	clients := make([]*Client, len(rooms)/20)
 	began, usedBefore := time.Now(), cpuTime(t, n)
 	for i := range clients {
 		clients[i] = n.Connect(fmt.Sprint("user", i))
 	}
-	seen := func(room int) int { return room % (rounds - 1) }
+	seen := func(room int) int { return room % (coldMessages - 1) }
 	for i, c := range clients {
 		for _, room := range rooms[roomsEach*i:][:roomsEach] {
 			c.Send("join", Fields{"room": fmt.Sprint("room", room), "since": cursors[room][seen(room)]})
@@ -68,7 +78,7 @@ func TestResumesFromAColdStore(t *testing.T) {
 	for i, c := range clients {
 		next, missing := map[string]int{}, 0
 		for _, room := range rooms[roomsEach*i:][:roomsEach] {
-			next[fmt.Sprint("room", room)], missing = seen(room)+1, missing+rounds-1-seen(room)
+			next[fmt.Sprint("room", room)], missing = seen(room)+1, missing+coldMessages-1-seen(room)
 		}
 		for missing > 0 {
 			if f := c.Next(); f.Op == "message" {
@@ -80,5 +90,10 @@ func TestResumesFromAColdStore(t *testing.T) {
 		}
 	}
 	resumes := roomsEach * len(clients)
-	t.Logf("%d resumes took %v, and %v of CPU each", resumes, time.Since(began), (cpuTime(t, n)-usedBefore)/time.Duration(resumes))
+	cost := fmt.Sprintf("%d resumes took %v, and %v of CPU each", resumes, time.Since(began), (cpuTime(t, n)-usedBefore)/time.Duration(resumes))
+	for _, c := range clients {
+		c.Close()
+	}
+	testkit.Eventually(t, "the clients to go", func() bool { return n.Metric("roomcast_connections") == 0 })
+	return cost
 }

@@ -126,15 +126,13 @@ func (s *Store) directGet(ctx context.Context, stream string, request getRequest
 	if err != nil {
 		return result, err
 	}
-	replyTo, replies := s.inbox.expect(max(request.Batch, len(request.MultiLast)) + 1) // the last marks the end
-	defer s.inbox.forget(replyTo)
-	err = s.link.Requests.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+stream, replyTo, body)
+	replies := s.inbox.expect()
+	defer s.inbox.forget(replies)
+	err = s.link.Requests.PublishRequest(jetstream.DefaultAPIPrefix+"DIRECT.GET."+stream, replies.subject, body)
 	for previous := uint64(0); err == nil; {
 		var reply *nats.Msg
-		select {
-		case reply = <-replies:
-		case <-ctx.Done():
-			return result, Unavailable(ctx.Err())
+		if reply, err = replies.next(ctx); err != nil {
+			return result, err
 		}
 		// Each reply names the one before it, which shows a batch that lost a part on the way.
 		switch status, chained := reply.Header.Get("Status"), headerNumber(reply, jetstream.LastSequenceHeader) == previous; {

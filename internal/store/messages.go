@@ -92,26 +92,25 @@ func (s *Store) readRun(ctx context.Context, room string, entries []IndexEntry) 
 func (s *Store) readEach(ctx context.Context, room string, entries []IndexEntry) (map[uint64]stored, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	replyTo, replies := s.inbox.expect(len(entries))
-	defer s.inbox.forget(replyTo)
+	replies := s.inbox.expect()
+	defer s.inbox.forget(replies)
 	api, subject := jetstream.DefaultAPIPrefix+"DIRECT.GET."+s.subjects.shardStream(Shard(room)), s.subjects.stored(room)
 	for _, e := range entries {
-		if err := s.link.Requests.PublishRequest(api, replyTo, []byte(`{"seq":`+strconv.FormatUint(e.Seq, 10)+`}`)); err != nil {
+		if err := s.link.Requests.PublishRequest(api, replies.subject, []byte(`{"seq":`+strconv.FormatUint(e.Seq, 10)+`}`)); err != nil {
 			return nil, Unavailable(err)
 		}
 	}
 	found := make(map[uint64]stored, len(entries))
 	for range entries {
-		select {
-		case <-ctx.Done():
-			return nil, Unavailable(ctx.Err())
-		case reply := <-replies:
-			if status := reply.Header.Get("Status"); status != "" && status != "404" {
-				return nil, Unavailable(fmt.Errorf("the store answered %s %s", status, reply.Header.Get("Description")))
-			}
-			if seq := headerNumber(reply, jetstream.SequenceHeader); reply.Header.Get(jetstream.SubjectHeader) == subject {
-				found[seq] = stored{Seq: seq, Data: reply.Data}
-			}
+		reply, err := replies.next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if status := reply.Header.Get("Status"); status != "" && status != "404" {
+			return nil, Unavailable(fmt.Errorf("the store answered %s %s", status, reply.Header.Get("Description")))
+		}
+		if seq := headerNumber(reply, jetstream.SequenceHeader); reply.Header.Get(jetstream.SubjectHeader) == subject {
+			found[seq] = stored{Seq: seq, Data: reply.Data}
 		}
 	}
 	return found, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/roomcast/roomcast/internal/event"
@@ -94,6 +95,7 @@ type roomLoad struct {
 }
 
 func (l *roomLoad) add(records []stored) {
+	l.records = slices.Grow(l.records, len(records))
 	for _, r := range records {
 		if l.oldest, l.through = min(l.oldest, r.Seq), r.Seq; r.Seq <= l.upTo {
 			record := r.follow(l.room)
