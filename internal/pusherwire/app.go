@@ -1,13 +1,15 @@
 // Package pusherwire is what the parts that speak Pusher Channels' protocol share: the
 // application's signatures, the names of channels and sockets, and the form of an event in a
-// room. It keeps no state, so any goroutine may call it.
+// room. Any goroutine may call it.
 package pusherwire
 
 import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"hash"
 	"strings"
+	"sync"
 )
 
 // App is the one Pusher application that a gateway serves. It never changes; a reload makes a new one.
@@ -17,10 +19,18 @@ type App struct {
 	ClientEvents bool
 	// WebhookURL may be empty.
 	WebhookURL string
+
+	// macs are keyed with Secret. A new one is half a kilobyte, for each subscription of a crowd that connects.
+	macs sync.Pool
 }
 
 func (a *App) digest(text []byte) []byte {
-	mac := hmac.New(sha256.New, []byte(a.Secret))
+	mac, pooled := a.macs.Get().(hash.Hash)
+	if !pooled {
+		mac = hmac.New(sha256.New, []byte(a.Secret))
+	}
+	defer a.macs.Put(mac)
+	mac.Reset()
 	_, _ = mac.Write(text)
 	return mac.Sum(nil)
 }

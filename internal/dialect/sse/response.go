@@ -1,6 +1,7 @@
 package sse
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -25,7 +26,7 @@ func responseHead(status int, origin, headers string) []byte {
 	for name, value := range commonHeaders(origin) {
 		head = append(append(append(append(head, name...), ": "...), value...), "\r\n"...)
 	}
-	return append(head, "\r\n"...)
+	return bytes.Clone(append(head, "\r\n"...)) // which leaves the larger buffer on the stack
 }
 
 // streamHead starts a body that ends with its connection, since chunks would cost every
