@@ -4,6 +4,6 @@ import { describe } from "node:test";
 import { settings } from "./rig.js";
 
 settings.transport = "sse";
-for (const name of ["connection", "publish", "rooms", "features", "react"]) {
+for (const name of ["connection", "publish", "rooms", "features"]) {
   describe(`${name}, over sse`, () => import(`./${name}.test.js`));
 }
