@@ -167,6 +167,9 @@ func (d *deployment) fillDisk(victim int) {
 	awaitReadiness(d.t, d.nodes[victim], http.StatusServiceUnavailable, `{"status":"unwritable","bus":"up","store":"down"}`)
 	d.ledger.progress()
 	d.disks[victim].Free()
+	if restartIfDeadlocked(d.t, d.nodes[victim]) {
+		d.t.Log("it had deadlocked")
+	}
 	d.nodes[victim].AwaitReady()
 }
 

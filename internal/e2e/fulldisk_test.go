@@ -51,9 +51,32 @@ func expectUnwritable(t *testing.T, n *Node) {
 	equal(t, "liveness", n.Status(n.URL()+"/healthz"), http.StatusOK)
 }
 
+// restartIfDeadlocked does what a supervisor does. It first waits until a node whose disk was full
+// has restarted its store, or has exited for the one reason that it may.
+func restartIfDeadlocked(t *testing.T, n *Node) (restarted bool) {
+	t.Helper()
+	testkit.Eventually(t, n.Name+" to restart its store or exit", func() bool {
+		response, err := n.Try(http.MethodGet, "/readyz", "")
+		return !n.Running() || err == nil && !strings.Contains(string(response.Body), "unwritable")
+	})
+	if n.Running() {
+		return false
+	}
+	if log := n.Log(); n.Wait() != 1 || !strings.Contains(log[max(0, len(log)-1000):], "has deadlocked") {
+		t.Fatalf("%s exited with %d", n.Name, n.Wait())
+	}
+	n.Launch()
+	return true
+}
+
 func expectRecovery(t *testing.T, n *Node) {
 	t.Helper()
-	took := awaitReadiness(t, n, http.StatusOK, `{"status":"ready","bus":"up","store":"up"}`)
+	since := time.Now()
+	if restartIfDeadlocked(t, n) {
+		since = time.Now()
+	}
+	awaitReadiness(t, n, http.StatusOK, `{"status":"ready","bus":"up","store":"up"}`)
+	took := time.Since(since).Round(100 * time.Millisecond)
 	if t.Logf("recovered after %v", took); took > timeToRecover {
 		t.Errorf("that is more than %v", timeToRecover)
 	}

@@ -27,6 +27,8 @@ type Server struct {
 	log     *slog.Logger
 	probe   *diskProbe // belongs to Supervise while that runs
 
+	watchdog *watchdog
+
 	// current is replaced only once the new server has opened its store, so that no client finds a
 	// stream missing and creates it again.
 	current            atomic.Pointer[instance]
@@ -43,7 +45,7 @@ type instance struct {
 
 // Start returns once the server has opened its store. It retains options.
 func Start(options *server.Options, log *slog.Logger) (*Server, error) {
-	s := &Server{options: options, log: log}
+	s := &Server{options: options, log: log, watchdog: newWatchdog(checkInterval)}
 	if err := s.renewProbe(); err != nil {
 		return nil, err
 	}
@@ -108,7 +110,9 @@ func (s *Server) Token() string { return s.options.Authorization }
 
 // Close syncs the store's files and stops the server. Supervise must have returned.
 func (s *Server) Close() {
+	s.watchdog.reset()
 	s.current.Load().stop()
+	close(s.watchdog.stopped)
 	s.probe.close()
 }
 

@@ -16,23 +16,24 @@ const (
 
 // Supervise keeps [Server.Health] up to date and restarts the server when needed, until ctx
 // ends. To the server's clients, a restart looks like a lost connection. storeUp reports
-// whether they are connected and the store answers them.
+// whether they are connected and the store answers them, and blocks while they are blocked.
 func (s *Server) Supervise(ctx context.Context, storeUp func() bool) {
 	var restartedAt time.Time
 	var copying []string
 	for flow.Sleep(ctx, checkInterval) {
-		r := s.current.Load()
+		r, up := s.current.Load(), storeUp()
+		s.watchdog.reset()
 		if cause := s.writeFailure(r); cause != nil {
 			s.writable.Store(false)
 			s.caughtUp.Store(false)
 			s.log.Error("this node's store cannot write; it restarts by itself once the disk has space", "dir", s.options.StoreDir, "cause", cause)
-			s.restartWhenWritable(ctx, restartedAt)
+			s.restartWhenWritable(ctx, restartedAt, storeUp)
 			restartedAt, copying = time.Now(), nil
 			continue
 		}
 		s.noteHolders(r)
 		if !s.caughtUp.Load() {
-			if storeUp() && s.lag() == nil {
+			if up && s.lag() == nil {
 				s.markCaughtUp()
 			}
 			continue
@@ -63,15 +64,22 @@ func (s *Server) writeFailure(r *instance) error {
 
 // restartWhenWritable leaves the failed server running for as long as the disk is full,
 // because it still delivers the messages that are not stored.
-func (s *Server) restartWhenWritable(ctx context.Context, lastAttempt time.Time) {
+func (s *Server) restartWhenWritable(ctx context.Context, lastAttempt time.Time, storeUp func() bool) {
 	failed := s.current.Load()
 	for flow.Sleep(ctx, checkInterval) {
-		if time.Since(lastAttempt) < restartInterval || failed.closingStore() || s.renewProbe() != nil {
+		if failed.closingStore() {
+			continue
+		}
+		storeUp() // for the watchdog
+		s.watchdog.reset()
+		if time.Since(lastAttempt) < restartInterval || s.renewProbe() != nil {
 			continue
 		}
 		s.log.Warn("the disk takes writes; restarting this node's store")
 		failed.stop()
+		s.watchdog.allow(startTime)
 		err := s.start(ctx)
+		s.watchdog.reset()
 		if err == nil {
 			s.restarts.Add(1)
 			s.writable.Store(true)

@@ -17,6 +17,7 @@ import (
 	"github.com/roomcast/roomcast/internal/config"
 	"github.com/roomcast/roomcast/internal/control"
 	"github.com/roomcast/roomcast/internal/dialect/sse"
+	"github.com/roomcast/roomcast/internal/embedded"
 	"github.com/roomcast/roomcast/internal/event"
 	"github.com/roomcast/roomcast/internal/hooks"
 	"github.com/roomcast/roomcast/internal/hub"
@@ -65,6 +66,7 @@ type node struct {
 
 	publicAddress, adminAddress net.Addr
 	adminFailed                 chan error
+	deadlocked                  chan struct{}
 	stops                       []func() // run last to first
 }
 
@@ -125,6 +127,9 @@ func (n *node) openBus() (err error) {
 	})
 	if err == nil {
 		n.onStop(n.bus.Close)
+		if server := embedded.Of(n.bus); server != nil {
+			server.WatchForDeadlock(n.deadlocked)
+		}
 	}
 	return err
 }

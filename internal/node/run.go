@@ -1,5 +1,5 @@
 // Package node builds one gateway from its settings, runs it, reloads it and stops it. Reloads
-// have a goroutine of their own, and all else happens on the one that calls [Run].
+// have a goroutine of their own, and all else happens on one that [Run] starts.
 package node
 
 import (
@@ -13,14 +13,27 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/roomcast/roomcast/internal/config"
+	"github.com/roomcast/roomcast/internal/embedded"
 )
 
-// Run serves until ctx ends or a part fails, and then drains and stops.
+// Run serves until ctx ends or a part fails, and then drains and stops. After
+// [embedded.ErrDeadlocked] nothing has been stopped, and the caller must end the process.
 func Run(ctx context.Context, settings *config.Settings, reloading Reloading, version string, log *slog.Logger, metrics *prometheus.Registry) error {
-	n := &node{Settings: settings, reloading: reloading, version: version, log: log, metrics: metrics}
+	n := &node{Settings: settings, reloading: reloading, version: version, log: log, metrics: metrics, deadlocked: make(chan struct{})}
 	n.current.Store(settings)
 	n.pusherApp.Store(settings.PusherApp())
-	reloadMetrics := newReloadMetrics(metrics)
+	ended := make(chan error, 1)
+	go func() { ended <- n.run(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-n.deadlocked:
+		return embedded.ErrDeadlocked
+	}
+}
+
+func (n *node) run(ctx context.Context) error {
+	reloadMetrics := newReloadMetrics(n.metrics)
 	defer n.stop()
 	if err := n.start(ctx); err != nil {
 		if ctx.Err() != nil {
