@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -118,20 +117,3 @@ func listening(port int) error {
 
 // Loopback returns the address of a port.
 func Loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
-
-// freePorts looks below the range that the kernel gives to outgoing
-// connections, so that none of those takes a port before its server does.
-func freePorts(n int) (ports []int, err error) {
-	const first, count = 22000, 8000
-	start := rand.IntN(count)
-	for i := range count {
-		port := first + (start+i)%count
-		if listener, err := net.Listen("tcp4", Loopback(port)); err == nil {
-			listener.Close()
-			if ports = append(ports, port); len(ports) == n {
-				return ports, nil
-			}
-		}
-	}
-	return nil, fmt.Errorf("fewer than %d ports are free from %d up", n, first)
-}
