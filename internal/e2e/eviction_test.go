@@ -97,6 +97,27 @@ func TestAFloodSparesQuietRooms(t *testing.T) {
 	})
 }
 
+// The node that evicts has not seen the messages arrive, and by their number the wrong room is the largest.
+func TestEvictionAfterARestartGoesByBytes(t *testing.T) {
+	t.Parallel()
+	const share = 2 << 20
+	n := Start(t, "--client-rate=0", fmt.Sprint("--history-max-bytes=", bus.Shards*share), "--history-size=100000")
+	rooms := roomsBeside("h", "r", 3)
+	many, large, last := rooms[0], rooms[1], rooms[2]
+	small := padded(1, 2000, 150)
+	publishAll(t, n.Connect("ada"), many, small...)
+	publishAll(t, n.Connect("ada"), large, padded(1, 50, 30_000)...)
+	const evicted = `roomcast_history_evicted_total{from="largest_rooms"}`
+	equal(t, "messages evicted so far", n.Metric(evicted), 0)
+	restartAll([]*Node{n})
+
+	publishAll(t, n.Connect("ada"), last, padded(1, 250, 700)...)
+	testkit.Eventually(t, "an eviction", func() bool { return n.Metric(evicted) > 0 })
+	equal(t, "messages in the room with many small ones", len(historyOf(t, n, many)), len(small))
+	equal(t, "messages in the newest room", len(historyOf(t, n, last)), 250)
+	equal(t, "whether the room with few large ones lost some", len(historyOf(t, n, large)) < 50, true)
+}
+
 // Every file of the stream gets a quiet message, so that none becomes empty and is deleted whole.
 func TestAFloodStaysWithinTheDiskBound(t *testing.T) {
 	if !*large {

@@ -43,15 +43,23 @@ func (t *trimmer) evictIfFull(ctx context.Context) error {
 	}
 	freed, err := t.trimExpired(ctx, state, counts, excess)
 	if err == nil && state.Bytes-freed > h.evictAt {
-		var exhausted bool
-		excess -= freed
-		freed, exhausted, err = t.evictLargest(ctx, t.largeRooms(state, counts), excess)
-		if err == nil && exhausted && excess-freed > h.evictAt/10 {
-			err = t.evictOldest(ctx, state, excess-freed)
-		}
+		err = t.evict(ctx, state, counts, excess-freed)
 	}
 	if err == nil {
 		_, err = t.readUsage(ctx)
+	}
+	return err
+}
+
+// evict takes from the largest rooms, or from all if none is large.
+func (t *trimmer) evict(ctx context.Context, state store.ShardState, counts map[string]int, excess int64) error {
+	rooms, err := t.largeRooms(ctx, state, counts, excess)
+	if err != nil {
+		return err
+	}
+	freed, exhausted, err := t.evictLargest(ctx, rooms, excess)
+	if err == nil && exhausted && excess-freed > t.history.evictAt/10 {
+		err = t.evictOldest(ctx, state, excess-freed)
 	}
 	return err
 }
@@ -139,36 +147,6 @@ func (t *trimmer) evictLargest(ctx context.Context, rooms []candidate, excess in
 		}
 	}
 	return freed, loaded == len(rooms) || freed == 0, nil
-}
-
-// largeRooms returns those that may not be small, or have far more than their limit, the largest first.
-func (t *trimmer) largeRooms(state store.ShardState, counts map[string]int) (rooms []candidate) {
-	average := state.Bytes / max(state.Records, 1)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for room, count := range counts {
-		c := candidate{room: room, bytes: max(int64(count)*average, t.usage.growing[room].bytes)}
-		if x := t.indexes.byRoom[room]; x != nil && x.use != nil {
-			c.bytes = t.bytesOf(room, x.Index)
-		}
-		if c.bytes > t.history.evictAt/smallRoomShare || count > trimEvery/8 && count > 2*t.store.Limits(room).Size {
-			rooms = append(rooms, c)
-		}
-	}
-	slices.SortFunc(rooms, func(a, b candidate) int { return cmp.Compare(b.bytes, a.bytes) })
-	return rooms
-}
-
-func (t *trimmer) bytesOf(room string, x store.Index) (bytes int64) {
-	for _, e := range x.Entries {
-		if !x.Changed(e.Seq) {
-			bytes += t.store.StoredSize(room, int(e.Bytes), e.Keyed)
-		}
-	}
-	for _, e := range x.Changes() {
-		bytes += t.store.StoredSize(room, int(e.Bytes), e.Keyed)
-	}
-	return bytes
 }
 
 // evenLevel returns the highest size to which cutting all larger ones frees excess.

@@ -51,7 +51,7 @@ func New(s *store.Store, log *slog.Logger) *History {
 		shard := &h.shards[i]
 		shard.history, shard.index, shard.wake, shard.rooms = h, i, make(chan struct{}, 1), map[string]*Room{}
 		shard.recent.limit = int(min(maxRecentBytes, s.History().MaxBytes) / store.Shards)
-		shard.usage.wake, shard.usage.growing = make(chan struct{}, 1), map[string]growth{}
+		shard.usage.wake, shard.usage.growing = make(chan struct{}, 1), map[string]int{}
 		shard.indexes.reset()
 		shard.names.Store(new(cursorNames))
 	}

@@ -29,13 +29,8 @@ type usage struct {
 	wake             chan struct{} // of the trimmer
 
 	// Guarded by the shard's lock.
-	growing map[string]growth // since each room was last trimmed
-	due     []string          // rooms that have grown enough
-}
-
-type growth struct {
-	messages int
-	bytes    int64
+	growing map[string]int // records since each room was last trimmed
+	due     []string       // rooms that have grown enough
 }
 
 // countRecord must be called under the lock.
@@ -46,17 +41,16 @@ func (s *shard) countRecord(r store.Followed) {
 	}
 	size := h.store.StoredSize(r.Room, len(r.Data)+len(r.User), r.Keyed)
 	if len(u.growing) >= maxGrowing {
-		if maps.DeleteFunc(u.growing, func(_ string, g growth) bool { return g.messages < trimEvery/8 }); len(u.growing) >= maxGrowing/2 {
+		if maps.DeleteFunc(u.growing, func(_ string, grown int) bool { return grown < trimEvery/8 }); len(u.growing) >= maxGrowing/2 {
 			clear(u.growing)
 		}
 	}
-	g := u.growing[r.Room]
-	g.messages, g.bytes = g.messages+1, g.bytes+size
-	due := g.messages%trimEvery == 0 && g.messages >= h.store.Limits(r.Room).Size/4 && len(u.due) < maxGrowing
+	grown := u.growing[r.Room] + 1
+	due := grown%trimEvery == 0 && grown >= h.store.Limits(r.Room).Size/4 && len(u.due) < maxGrowing
 	if due {
-		u.due, g.messages = append(u.due, r.Room), 0
+		u.due, grown = append(u.due, r.Room), 0
 	}
-	if u.growing[r.Room] = g; u.stored.Add(size) > h.evictAt || due {
+	if u.growing[r.Room] = grown; u.stored.Add(size) > h.evictAt || due {
 		flow.Signal(u.wake)
 	}
 }
@@ -74,6 +68,7 @@ type trimmer struct {
 	warn       *rate.Sometimes
 	swept      event.Position // up to here, only rooms with the longest TTL have messages
 	sweptUnder uint64         // the version of the retention for which that holds
+	sizes      roomSizes
 }
 
 func (t *trimmer) run(ctx context.Context) {
