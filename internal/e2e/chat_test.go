@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -152,6 +153,16 @@ func TestPipelinedRequestsKeepTheirOrder(t *testing.T) {
 	})
 }
 
+// medianReading is for a metric that the scrape itself moves: it counts a varying number of its own goroutines.
+func medianReading(n *Node, metric string) float64 {
+	readings := make([]float64, 9)
+	for i := range readings {
+		readings[i] = n.Metric(metric)
+	}
+	slices.Sort(readings)
+	return readings[len(readings)/2]
+}
+
 func TestConnectionsAndRoomsLeaveNothingBehind(t *testing.T) {
 	eachModel(t, func(t *testing.T, model string) {
 		n := Start(t, model, "--history-size=0")
@@ -163,7 +174,7 @@ func TestConnectionsAndRoomsLeaveNothingBehind(t *testing.T) {
 			return clients
 		}
 		visit(1)
-		goroutines, descriptors := n.Metric("go_goroutines"), n.Metric("process_open_fds")
+		goroutines, descriptors := medianReading(n, "go_goroutines"), medianReading(n, "process_open_fds")
 		clients := visit(120)
 		if grown := n.Metric("go_goroutines") - goroutines; grown > 20 != strings.HasSuffix(model, "blocking") {
 			t.Errorf("120 connections in 60 rooms added %v goroutines", grown)
