@@ -136,21 +136,34 @@ func (p *tab) mentions(selector, part string) {
 	})
 }
 
-// click uses the mouse, once the element is enabled and nothing covers it.
+// click uses the mouse, once the element is enabled and nothing covers it. The page may move
+// between aiming and clicking. Such a click is kept from what it hits instead, and made again.
 func (p *tab) click(selector string) {
 	p.t.Helper()
-	var at []float64
-	p.until(selector+" to be clickable", func() bool {
-		at = eval[[]float64](p, `(() => {
-			const target = document.querySelector(%s);
+	p.until(selector+" to be clicked", func() bool {
+		at := eval[[]float64](p, `(() => {
+			const selector = %s, target = document.querySelector(selector);
 			if (!target || target.disabled) return [];
 			target.scrollIntoView({ block: "nearest" });
 			const box = target.getBoundingClientRect(), at = [box.x + box.width / 2, box.y + box.height / 2];
-			return target.contains(document.elementFromPoint(...at)) ? at : [];
+			if (!target.contains(document.elementFromPoint(...at))) return [];
+			window.missedClick?.abort();
+			window.missedClick = new AbortController();
+			addEventListener("click", (event) => {
+				if (document.querySelector(selector)?.contains(event.target)) return delete window.missedClick;
+				event.preventDefault();
+				event.stopImmediatePropagation();
+			}, { capture: true, once: true, signal: missedClick.signal });
+			return at;
 		})()`, selector)
-		return len(at) > 0
+		if len(at) == 0 {
+			return false
+		}
+		testkit.Check(p.t, p.window.click(at[0], at[1]))
+		missed := false
+		_ = p.window.evaluate(`"missedClick" in window`, &missed) // fails if the click has left the page
+		return !missed
 	})
-	testkit.Check(p.t, p.window.click(at[0], at[1]))
 }
 
 // write replaces what is in a field.
