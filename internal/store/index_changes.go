@@ -105,8 +105,8 @@ func (x *Index) addChange(e IndexEntry, change Change) {
 	c, latest := x.ownChanges(), ChangeEntry{e, change.Target, change.Deletes}
 	c.last, c.outgrown = e.Seq, max(c.outgrown, change.Outgrown)
 	at, changedBefore := c.find(change.Target)
-	if change.Target <= c.purged || changedBefore && c.byTarget[at].Deletes {
-		// It lost a race, and changes nothing.
+	if change.Target <= c.purged || changedBefore && c.byTarget[at].Deletes || change.Target > e.Seq {
+		// It lost a race, or is damaged and names a message that is yet to come. It changes nothing.
 		if !change.Deletes {
 			c.obsolete = append(c.obsolete, Obsolete{e, e.Seq})
 		}
