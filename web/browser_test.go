@@ -74,8 +74,10 @@ func openTab(t *testing.T, url string) *tab {
 
 func (p *tab) expectInConsole(pattern string) { p.expected = regexp.MustCompile(pattern) }
 
+// reload first waits for what the page is still sending, or the browser would ask whether to leave.
 func (p *tab) reload() {
 	p.t.Helper()
+	p.await(`dispatchEvent(new Event("beforeunload", { cancelable: true }))`)
 	testkit.Check(p.t, p.window.reload())
 }
 
