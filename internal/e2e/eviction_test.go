@@ -8,7 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/roomcast/roomcast/bus"
+	"github.com/roomcast/roomcast/internal/history"
+	"github.com/roomcast/roomcast/internal/store"
 	"github.com/roomcast/roomcast/internal/testkit"
 	. "github.com/roomcast/roomcast/internal/testkit/gatewaytest"
 )
@@ -86,12 +91,12 @@ func TestAFloodSparesQuietRooms(t *testing.T) {
 	})
 	t.Run("external NATS", func(t *testing.T) {
 		t.Parallel()
-		nats := NewNATS(t)
-		nats.Options.SyncInterval = time.Second
-		flood(t, StartOn(t, nats.Start(), 2, args...))
+		server := NewNATS(t)
+		server.Options.SyncInterval = time.Second
+		flood(t, StartOn(t, server.Start(), 2, args...))
 		// Each of the stream's files holds a quiet message, so NATS frees the rest of it only at a sync.
 		testkit.Eventually(t, "the stream's files to shrink", func() bool {
-			bytes := streamBytes(nats.Options.StoreDir, "h")
+			bytes := streamBytes(server.Options.StoreDir, "h")
 			return bytes > 0 && bytes <= 2*share+2*block
 		})
 	})
@@ -116,6 +121,38 @@ func TestEvictionAfterARestartGoesByBytes(t *testing.T) {
 	equal(t, "messages in the room with many small ones", len(historyOf(t, n, many)), len(small))
 	equal(t, "messages in the newest room", len(historyOf(t, n, last)), 250)
 	equal(t, "whether the room with few large ones lost some", len(historyOf(t, n, large)) < 50, true)
+}
+
+// A node that dies between the two steps of a trim leaves a floor, and all that is below it.
+func TestEvictionFinishesAnInterruptedOneFirst(t *testing.T) {
+	t.Parallel()
+	const share = 2 << 20 // of which an external NATS gets three quarters
+	server := NewNATS(t).Start()
+	n := StartOn(t, server, 1, "--client-rate=0", fmt.Sprint("--history-max-bytes=", bus.Shards*share), "--history-size=100000")[0]
+	rooms, sender := roomsBeside("h", "r", 2), n.Connect("ada")
+	quiet, loud := rooms[0], rooms[1]
+	publishAll(t, sender, quiet, padded(1, 200, 150)...)
+	cursors := publishAll(t, sender, loud, padded(1, 49, 30_000)...)
+
+	link, err := nats.Connect(server.URL())
+	testkit.Check(t, err)
+	defer link.Close()
+	js, err := jetstream.New(link)
+	testkit.Check(t, err)
+	stream, err := js.Stream(t.Context(), fmt.Sprintf("roomcast_history_%02d", bus.Shard(loud)))
+	testkit.Check(t, err)
+	last, err := stream.GetMsg(t.Context(), history.Seq(cursors[48]))
+	testkit.Check(t, err)
+	_, err = js.Publish(t.Context(), last.Subject, store.Record{Kind: store.KindFloor, Numbers: [3]uint64{last.Sequence}}.Encode())
+	testkit.Check(t, err)
+
+	publishAll(t, sender, loud, padded(50, 52, 30_000)...)
+	testkit.Eventually(t, "what is below the floor to be deleted", func() bool {
+		info, err := stream.Info(t.Context())
+		return err == nil && info.State.Bytes < share/4
+	})
+	equal(t, "messages in the loud room", len(historyOf(t, n, loud)), 3)
+	equal(t, "messages in the quiet room", len(historyOf(t, n, quiet)), 200)
 }
 
 // Every file of the stream gets a quiet message, so that none becomes empty and is deleted whole.

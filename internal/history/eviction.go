@@ -33,17 +33,17 @@ func (t *trimmer) evictIfFull(ctx context.Context) error {
 		return err
 	}
 	obsolete, err := t.discountObsolete(ctx)
-	if state.Bytes -= obsolete; err != nil || state.Bytes <= h.evictAt {
+	if err != nil || state.Bytes-obsolete <= h.evictAt {
 		return err
 	}
-	excess := state.Bytes - h.evictAt/10*9
-	counts, err := t.store.CountRooms(ctx, t.index)
+	target := obsolete + h.evictAt/10*9
+	counts, err := t.store.CountRooms(ctx, t.index, state.End.Seq)
 	if err != nil {
 		return err
 	}
-	freed, err := t.trimExpired(ctx, state, counts, excess)
-	if err == nil && state.Bytes-freed > h.evictAt {
-		err = t.evict(ctx, state, counts, excess-freed)
+	freed, err := t.trimExpired(ctx, state, counts, state.Bytes-target)
+	if state.Bytes -= freed; err == nil && state.Bytes-obsolete > h.evictAt {
+		err = t.evict(ctx, state, counts, target)
 	}
 	if err == nil {
 		_, err = t.readUsage(ctx)
@@ -51,14 +51,30 @@ func (t *trimmer) evictIfFull(ctx context.Context) error {
 	return err
 }
 
-// evict takes from the largest rooms, or from all if none is large.
-func (t *trimmer) evict(ctx context.Context, state store.ShardState, counts map[string]int, excess int64) error {
+// evict brings the stream's bytes down to target. It takes from the largest rooms, or from all if none is large.
+func (t *trimmer) evict(ctx context.Context, state store.ShardState, counts map[string]int, target int64) error {
+	excess := state.Bytes - target
 	rooms, err := t.largeRooms(ctx, state, counts, excess)
 	if err != nil {
 		return err
 	}
-	freed, exhausted, err := t.evictLargest(ctx, rooms, excess)
-	if err == nil && exhausted && excess-freed > t.history.evictAt/10 {
+	largest, err := t.loadLargest(ctx, rooms, excess)
+	if err != nil {
+		return err
+	}
+	// The indexes may show another node's eviction, or one that failed halfway. Its bytes must not be
+	// freed a second time, so they are counted again once the store agrees with the indexes.
+	for _, c := range largest {
+		if err := t.finishTrim(ctx, c.room, c.view); err != nil {
+			return err
+		}
+	}
+	if state, err = t.readUsage(ctx); err != nil || state.Bytes <= target {
+		return err
+	}
+	excess = min(excess, state.Bytes-target)
+	freed, err := t.cutToOneSize(ctx, largest, excess)
+	if exhausted := len(largest) == len(rooms) || freed == 0; err == nil && exhausted && excess-freed > t.history.evictAt/10 {
 		err = t.evictOldest(ctx, state, excess-freed)
 	}
 	return err
@@ -107,29 +123,45 @@ func (t *trimmer) trimExpired(ctx context.Context, state store.ShardState, count
 // candidate is a room that may be evicted from.
 type candidate struct {
 	room  string
-	bytes int64 // an estimate, until its index is loaded
+	bytes int64 // an estimate until its index is loaded, and then those of kept
 	view  roomView
 	kept  store.Index
+	// unneeded is the bytes of view that are beyond the room's own limits.
+	unneeded int64
 }
 
-// evictLargest cuts the largest rooms down to one size, and deletes what they no
-// longer need in any case. exhausted says that no large room is left to look at.
-func (t *trimmer) evictLargest(ctx context.Context, rooms []candidate, excess int64) (freed int64, exhausted bool, err error) {
-	h := t.history
-	small := h.evictAt / smallRoomShare
-	var sizes []int64
-	level, loaded := small, 0
-	for ; loaded < min(len(rooms), maxEvictedRooms) && freed < excess && (rooms[loaded].bytes > level || level == small); loaded++ {
-		c := &rooms[loaded]
+// loadLargest loads the indexes of as many of the first rooms as have to be cut to free excess.
+func (t *trimmer) loadLargest(ctx context.Context, rooms []candidate, excess int64) (loaded []candidate, err error) {
+	for _, c := range rooms[:min(len(rooms), maxEvictedRooms)] {
+		level, unneeded := t.cutLevel(loaded, excess)
+		if unneeded >= excess || c.bytes <= level && level > t.history.evictAt/smallRoomShare {
+			break
+		}
 		if c.view, err = t.view(ctx, c.room); err != nil {
-			return 0, false, err
+			return nil, err
 		}
 		c.kept = t.needed(c.room, c.view)
 		c.bytes = t.bytesOf(c.room, c.kept)
-		freed, sizes = freed+t.bytesOf(c.room, c.view.Index)-c.bytes, append(sizes, c.bytes)
-		level = max(small, evenLevel(sizes, excess-freed))
+		c.unneeded = t.bytesOf(c.room, c.view.Index) - c.bytes
+		loaded = append(loaded, c)
 	}
-	for _, c := range rooms[:loaded] {
+	return loaded, nil
+}
+
+// cutLevel returns the size to which loaded rooms must be cut to free excess, and what they free in any case.
+func (t *trimmer) cutLevel(rooms []candidate, excess int64) (level, unneeded int64) {
+	var sizes []int64
+	for _, c := range rooms {
+		sizes, unneeded = append(sizes, c.bytes), unneeded+c.unneeded
+	}
+	return max(t.history.evictAt/smallRoomShare, evenLevel(sizes, excess-unneeded)), unneeded
+}
+
+// cutToOneSize evicts from loaded rooms, and deletes what they no longer need in any case.
+func (t *trimmer) cutToOneSize(ctx context.Context, rooms []candidate, excess int64) (freed int64, err error) {
+	h := t.history
+	level, freed := t.cutLevel(rooms, excess)
+	for _, c := range rooms {
 		retained, counter := len(c.view.Retained(t.store.Limits(c.room), time.Now()).Entries), &h.trimmed
 		for size, records := c.bytes, c.kept.Records(); size > level; records = records[1:] {
 			oldest := t.store.StoredSize(c.room, int(records[0].Bytes), records[0].Keyed)
@@ -143,10 +175,10 @@ func (t *trimmer) evictLargest(ctx context.Context, rooms []candidate, excess in
 			})
 		}
 		if err := t.trim(ctx, c.room, c.view, c.kept, counter); err != nil {
-			return 0, false, err
+			return 0, err
 		}
 	}
-	return freed, loaded == len(rooms) || freed == 0, nil
+	return freed, nil
 }
 
 // evenLevel returns the highest size to which cutting all larger ones frees excess.

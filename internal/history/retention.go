@@ -131,6 +131,18 @@ func (t *trimmer) trim(ctx context.Context, room string, view roomView, kept sto
 	return err
 }
 
+// finishTrim deletes what the store still holds below a room's floor. What a purge has left is the eraser's.
+func (t *trimmer) finishTrim(ctx context.Context, room string, view roomView) error {
+	if view.Floor <= view.Purged() {
+		return nil
+	}
+	oldest, err := t.store.OldestSeq(ctx, room)
+	if err != nil || oldest == 0 || oldest > view.Floor {
+		return err
+	}
+	return t.trimThrough(ctx, room, event.Position{Epoch: view.position.Epoch, Seq: view.Floor})
+}
+
 func (t *trimmer) trimThrough(ctx context.Context, room string, floor event.Position) error {
 	if err := t.beforeTrim(ctx, room, floor.Seq); err != nil {
 		return err

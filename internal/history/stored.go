@@ -15,7 +15,7 @@ func (h *History) Rooms(ctx context.Context, prefix, after string, limit int) (p
 	var names, found []string
 	for shard := range h.shards {
 		err := h.reads.run(ctx, func(ctx context.Context) error {
-			counts, err := h.store.CountRooms(ctx, shard)
+			counts, err := h.store.CountRooms(ctx, shard, 0)
 			for room := range counts {
 				if room > after && strings.HasPrefix(room, prefix) {
 					names = append(names, room)

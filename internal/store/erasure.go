@@ -129,7 +129,7 @@ func (s *Store) Remind(ctx context.Context, room string) error {
 
 // Reminders counts them for each room of a shard that has some.
 func (s *Store) Reminders(ctx context.Context, shard int) (map[string]int, error) {
-	return s.countSubjects(ctx, shard, s.subjects.shard(shard)+reminderName)
+	return s.countSubjects(ctx, shard, s.subjects.shard(shard)+reminderName, 0)
 }
 
 // ClearReminders deletes a room's reminders before a sequence number, which must be of a later record.

@@ -90,13 +90,13 @@ func (s *Store) Owns(shard int) bool {
 	return shard%nodes == rank
 }
 
-// CountRooms returns how many records each room of a shard has.
-func (s *Store) CountRooms(ctx context.Context, shard int) (map[string]int, error) {
-	return s.countSubjects(ctx, shard, s.subjects.shard(shard))
+// CountRooms returns how many records each room of a shard has. It fails if the server that answers is not yet at through.
+func (s *Store) CountRooms(ctx context.Context, shard int, through uint64) (map[string]int, error) {
+	return s.countSubjects(ctx, shard, s.subjects.shard(shard), through)
 }
 
 // countSubjects counts the records for each room whose name follows a prefix.
-func (s *Store) countSubjects(ctx context.Context, shard int, prefix string) (map[string]int, error) {
+func (s *Store) countSubjects(ctx context.Context, shard int, prefix string, through uint64) (map[string]int, error) {
 	counts := map[string]int{}
 	for offset := 0; ; {
 		var page struct {
@@ -107,6 +107,9 @@ func (s *Store) countSubjects(ctx context.Context, shard int, prefix string) (ma
 		if err := s.call(ctx, "STREAM.INFO."+s.subjects.shardStream(shard), request, &page); err != nil {
 			return nil, err
 		}
+		if page.State.LastSeq < through {
+			return nil, errStale
+		}
 		for subject, count := range page.State.Subjects {
 			if room, err := untoken(strings.TrimPrefix(subject, prefix)); err == nil {
 				counts[room] = int(count)
@@ -116,6 +119,12 @@ func (s *Store) countSubjects(ctx context.Context, shard int, prefix string) (ma
 			return counts, nil
 		}
 	}
+}
+
+// OldestSeq returns the sequence number of a room's first record, or zero.
+func (s *Store) OldestSeq(ctx context.Context, room string) (uint64, error) {
+	found, err := s.leaderGet(ctx, s.subjects.shardStream(Shard(room)), getRequest{Seq: 1, NextFor: s.subjects.stored(room)})
+	return found.Seq, err
 }
 
 // Newest returns a room's last record. Its Seq is zero if there is none.
