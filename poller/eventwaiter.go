@@ -8,25 +8,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// timeSlice is how long a busy loop runs before it lets other goroutines in.
-const timeSlice = time.Millisecond
-
 // eventWaiter is how a loop waits for I/O events without getting in the way of Go's scheduler.
 // The loop never blocks in a system call, which would tie up a thread and wake the runtime's
 // monitor. Instead it sleeps on the runtime's own poller, which watches the loop's epoll or
 // io_uring descriptor.
 type eventWaiter struct {
+	*yielder
 	events    *os.File
 	eventsRaw syscall.RawConn
 	poll      func(uintptr) bool // collects events without waiting, and reports whether it found any
-
-	yieldFile   *os.File // an eventfd that yield signals and then waits for
-	yieldRaw    syscall.RawConn
-	signalYield func(uintptr) bool
-	signalled   bool
-
-	restedAt time.Time
-	slept    bool
+	slept     bool
 }
 
 // newEventWaiter takes ownership of fd, even if it fails.
@@ -36,24 +27,14 @@ func newEventWaiter(fd int, poll func() bool) (*eventWaiter, error) {
 	if w.events, w.eventsRaw, err = watchedFile(fd); err != nil {
 		return nil, err
 	}
-	eventfd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-	if err == nil {
-		w.yieldFile, w.yieldRaw, err = watchedFile(eventfd)
-	}
-	if err != nil {
+	if w.yielder, err = newYielder(); err != nil {
 		_ = w.events.Close()
-		return nil, os.NewSyscallError("eventfd", err)
+		return nil, err
 	}
 	w.poll = func(uintptr) bool {
 		found := poll()
 		w.slept = w.slept || !found
 		return found
-	}
-	w.signalYield = func(fd uintptr) bool {
-		if w.signalled = !w.signalled; w.signalled {
-			ringEventfd(fd)
-		}
-		return !w.signalled
 	}
 	return w, nil
 }
@@ -100,17 +81,7 @@ func (w *eventWaiter) wait(block bool) {
 // wake uses an expired deadline, which readies the goroutine without a system call.
 func (w *eventWaiter) wake() { _ = w.events.SetReadDeadline(time.Unix(1, 0)) }
 
-// yield sleeps for an instant once the time slice is used up. runtime.Gosched would not do:
-// the scheduler only looks at the network when no goroutine is runnable, so those waiting on
-// sockets would starve for 10 ms at a time.
-func (w *eventWaiter) yield() {
-	if time.Since(w.restedAt) >= timeSlice {
-		_ = w.yieldRaw.Read(w.signalYield)
-		w.restedAt = time.Now()
-	}
-}
-
 func (w *eventWaiter) close() {
-	_ = w.yieldFile.Close()
+	w.yielder.close()
 	_ = w.events.Close()
 }

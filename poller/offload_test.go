@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/roomcast/roomcast/internal/testkit"
 	"github.com/roomcast/roomcast/poller"
@@ -104,6 +105,41 @@ func TestASlowJobStallsBystandersOnlyOnSingle(t *testing.T) {
 		testkit.Receive(t, "the bystander to be served", heard)
 		finish()
 		expect(t, client, "done")
+	})
+}
+
+// The bystander's wait is counted in jobs, so that a slow machine cannot make it longer.
+func TestBusyWorkersShareOneCoreWithTheLoops(t *testing.T) {
+	const busyPeers, echoes, jobTime = 200, 20, 500 * time.Microsecond
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	eachRig(t, func(t *testing.T, r *rig) {
+		if r.Model() == poller.Blocking || r.Model() == poller.Single {
+			return // they have no pool
+		}
+		var jobs atomic.Int64
+		compute := func() {
+			for began := time.Now(); time.Since(began) < jobTime; {
+			}
+			jobs.Add(1)
+		}
+		bystander, _ := r.connect(nil)
+		busy := make([]*peer, busyPeers)
+		for i := range busy {
+			_, busy[i] = r.connect(nil)
+		}
+		for _, p := range busy {
+			var again func()
+			again = func() { p.Offload(compute, again) }
+			p.Post(again)
+		}
+		expectEcho(t, bystander)
+		before := jobs.Load()
+		for range echoes {
+			expectEcho(t, bystander)
+		}
+		if each := (jobs.Load() - before) / echoes; each > busyPeers/2 {
+			t.Errorf("an echo waited for %d jobs, with %d in the queue", each, busyPeers)
+		}
 	})
 }
 

@@ -59,20 +59,23 @@ func New(opts Options) (*Server, error) {
 	if opts.Model == Reactors {
 		count++ // the last is the main reactor
 	}
-	all := make([]*Loop, count)
-	for i := range all {
-		if all[i], err = newLoop(s, i); err != nil {
-			for _, l := range all[:i] {
-				l.driver.close()
-			}
-			return nil, err
+	for err == nil && len(s.all) < count {
+		var l *Loop
+		if l, err = newLoop(s, len(s.all)); err == nil {
+			s.all = append(s.all, l)
 		}
 	}
-	s.all, s.loops, s.acceptor = all, all[:opts.Loops:opts.Loops], all[opts.Loops%count]
-	if opts.Workers > 0 {
-		s.workers = startWorkers(opts.Workers)
+	if err == nil && opts.Workers > 0 {
+		s.workers, err = startWorkers(opts.Workers)
 	}
-	for _, l := range all {
+	if err != nil {
+		for _, l := range s.all {
+			l.driver.close()
+		}
+		return nil, err
+	}
+	s.loops, s.acceptor = s.all[:opts.Loops:opts.Loops], s.all[opts.Loops%count]
+	for _, l := range s.all {
 		s.running.Go(l.run)
 	}
 	s.watchdog = startWatchdog(s)

@@ -14,19 +14,36 @@ type workerPool struct {
 	queue   list.List // of *job
 	stopped bool
 	running sync.WaitGroup
+
+	yielding sync.Mutex // guards yielder, and holds up the other workers while one yields
+	yielder  *yielder
 }
 
-func startWorkers(count int) *workerPool {
-	p := new(workerPool)
+func startWorkers(count int) (*workerPool, error) {
+	y, err := newYielder()
+	if err != nil {
+		return nil, err
+	}
+	p := &workerPool{yielder: y}
 	p.wakeup.L = &p.mu
 	for range count {
 		p.running.Go(func() {
 			for j := p.next(); j != nil; j = p.next() {
 				j.run()
+				p.yield()
 			}
 		})
 	}
-	return p
+	return p, nil
+}
+
+// yield gives the whole pool one time slice, like a loop. Otherwise, on busy cores, the workers
+// would empty their queue each time that a loop yields. Overload would then pile up unseen in
+// the kernel, and delay all connections, instead of in this queue, where its wait is measured.
+func (p *workerPool) yield() {
+	p.yielding.Lock()
+	defer p.yielding.Unlock()
+	p.yielder.yield()
 }
 
 func (p *workerPool) submit(j *job) {
@@ -62,4 +79,5 @@ func (p *workerPool) stop() {
 	p.wakeup.Broadcast()
 	p.mu.Unlock()
 	p.running.Wait()
+	p.yielder.close()
 }
