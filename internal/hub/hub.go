@@ -82,6 +82,8 @@ type Hub struct {
 	// The backend's publishes that have to wait: for the bus, by whether they are stored, or for a loop.
 	heldBack    map[bool]*flow.Line
 	heldForLoop map[*flow.Gate]*flow.Line
+	// pausedForStore has, for each loop, the clients that wait for the store to catch up.
+	pausedForStore []*flow.RoundRobin
 
 	// See [Hub.ChangePolicy].
 	rules      atomic.Pointer[string]
@@ -106,6 +108,7 @@ func New(opts Options) *Hub {
 	for _, loop := range opts.Server.Loops() {
 		q := fanout.NewLoopQueue(loop.Post, opts.MaxQueue, opts.Logger)
 		h.queues, h.heldForLoop[q.Gate()] = append(h.queues, q), flow.NewLine(1, maxPublishWait)
+		h.pausedForStore = append(h.pausedForStore, &flow.RoundRobin{Gate: store.Of(h.bus).Writes(), Post: loop.Post, Quantum: publishQuantum})
 	}
 	h.state = h.newState()
 	h.feeds.init(len(h.queues))

@@ -19,6 +19,8 @@ const (
 	maxKey = 200
 	// maxPublishWait is about how long a backend's single publish may wait for the bus or a loop.
 	maxPublishWait = 3 * time.Second
+	// publishQuantum is how much a client may publish in one turn while the store is behind.
+	publishQuantum = 12 * store.MessageCharge
 )
 
 var errOverloaded = event.Unavailable.Errorf("this node has more to publish than it can pass on; the message was not published")
@@ -111,10 +113,19 @@ func (c *Client) Publish(p Publication, done func(cursor string, err error)) {
 	if pending, err := h.publish(p, stored, c.keyScope(), onLoop(c, done)); !pending {
 		done("", err)
 	}
-	if whenOpen := h.congestion(p, stored); whenOpen != nil {
-		c.conn.Pause()
-		whenOpen(func() { c.conn.Post(c.conn.Resume) })
+	if stored && p.Slot == "" {
+		h.pausedForStore[c.conn.Loop().Index()].Added(c.conn, len(p.Data)+store.MessageCharge)
+		if gate := h.loopCongestion(p.Room); gate != nil {
+			c.pauseUntil(gate.WhenOpen)
+		}
+	} else if whenOpen := h.congestion(p, stored); whenOpen != nil {
+		c.pauseUntil(whenOpen)
 	}
+}
+
+func (c *Client) pauseUntil(whenOpen func(proceed func())) {
+	c.conn.Pause()
+	whenOpen(func() { c.conn.Post(c.conn.Resume) })
 }
 
 // PublishAfterClose is for a publish that a client made, as p.User, before it closed its connection. There is
