@@ -42,7 +42,7 @@ func (b *Bus) connect() (err error) {
 	}
 	link := store.Link{
 		Requests: b.reads, Publish: b.publishMsg, Connected: b.connected.Load, Dials: b.dials.Load, AckPrefix: b.ackPrefix,
-		AllNodesCurrent: b.allNodesCurrent, RecordUpgrade: b.recordUpgrade, Rank: b.rank,
+		AllNodesCurrent: b.allNodesCurrent, HeardFirstRelease: b.heardFirstRelease, RecordUpgrade: b.recordUpgrade, Rank: b.rank,
 	}
 	return b.store.Attach(link)
 }

@@ -31,19 +31,38 @@ func (b *Bus) allNodesCurrent(servers []string) bool {
 	if t.heardAllAt.IsZero() || time.Now().Before(t.heardAllAt) || !b.connected.Load() {
 		return false
 	}
-	current := []string{b.opts.NodeName}
-	for _, p := range t.nodes {
-		if p.release < release {
-			return false
-		}
-		current = append(current, p.name)
-	}
-	for name, since := range t.silentFirstRelease {
-		if time.Since(since) < firstReleasePatience && !slices.Contains(current, name) {
-			return false
-		}
+	current, firstRelease := b.sortReleases()
+	if firstRelease {
+		return false
 	}
 	return b.embedded == nil || !slices.ContainsFunc(servers, func(name string) bool { return !slices.Contains(current, name) })
+}
+
+// heardFirstRelease reports whether a node of the first release is on the bus or expected back.
+func (b *Bus) heardFirstRelease() bool {
+	b.peers.mu.Lock()
+	defer b.peers.mu.Unlock()
+	_, firstRelease := b.sortReleases()
+	return firstRelease
+}
+
+// sortReleases names the live nodes of today's release, and tells whether there is
+// one of the first. It must be called under the peer table's lock.
+func (b *Bus) sortReleases() (current []string, firstRelease bool) {
+	current = []string{b.opts.NodeName}
+	for _, p := range b.peers.nodes {
+		if p.release < release {
+			firstRelease = true
+		} else {
+			current = append(current, p.name)
+		}
+	}
+	for name, since := range b.peers.silentFirstRelease {
+		if time.Since(since) < firstReleasePatience && !slices.Contains(current, name) {
+			firstRelease = true
+		}
+	}
+	return current, firstRelease
 }
 
 // recordUpgrade has the first release refuse the data directory before it changes anything there.

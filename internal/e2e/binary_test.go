@@ -47,17 +47,6 @@ func hasBytes(t *testing.T, c *Client, f Frame, want []byte) {
 	}
 }
 
-// awaitUpgrade waits until a fresh cluster has taken up today's format.
-func awaitUpgrade(t *testing.T, nodes ...*Node) {
-	t.Helper()
-	for _, n := range nodes {
-		testkit.Eventually(t, "binary data to be taken", func() bool {
-			response, err := n.Try(http.MethodPost, "/api/v1/users/nobody/messages", "{"+inBase64(nil)+"}")
-			return err == nil && response.Status == http.StatusOK
-		})
-	}
-}
-
 var someBytes = bytes.Repeat([]byte("\x00\xff\n{\"\xc3"), 100)
 
 func TestBinaryFramesOnEveryModel(t *testing.T) {
@@ -91,7 +80,6 @@ func TestBinaryDataAcrossNodes(t *testing.T) {
 	t.Parallel()
 	in := startInbox(t, rules(t, liveRooms), "--webhook-events=message.published")
 	nodes := StartOn(t, NewNATS(t).Start(), 2, in.flags...)
-	awaitUpgrade(t, nodes...)
 	members := []*Client{connectBinary(nodes[1], "ada"), nodes[1].Connect("ada")}
 	expect := func(op string, want []byte) {
 		t.Helper()

@@ -227,7 +227,6 @@ func TestTheFirstConfirmationMayComeWhileANodeIsDown(t *testing.T) {
 	t.Parallel()
 	in := startInbox(t, onlyUnconfirmed)
 	nodes := StartCluster(t, in.flags...).Nodes
-	awaitEdits(t, nodes...)
 	nodes[2].Stop()
 	testkit.Eventually(t, "the publish to succeed", func() bool {
 		response, err := nodes[0].Try(http.MethodPost, "/api/v1/rooms/r/messages", `{"data":1,"key":"k","confirm_ms":1000}`)

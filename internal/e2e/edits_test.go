@@ -227,7 +227,6 @@ func TestChangesWaitForTheUpgrade(t *testing.T) {
 }
 
 func raceChanges(t *testing.T, nodes []*Node) {
-	awaitEdits(t, nodes...)
 	t.Run("an edit never follows a delete", func(t *testing.T) {
 		ada, twin, watcher := nodes[0].Connect("ada"), nodes[1].Connect("ada"), nodes[1].Connect("bob")
 		watcher.Join("r")
@@ -264,7 +263,7 @@ func raceChanges(t *testing.T, nodes []*Node) {
 	})
 }
 
-// awaitEdits waits until nodes that have just met have upgraded their streams.
+// awaitEdits waits until nodes can use their streams in today's format, after an upgrade or a fault.
 func awaitEdits(t *testing.T, nodes ...*Node) {
 	t.Helper()
 	for _, n := range nodes {

@@ -280,7 +280,6 @@ func TestHowLongOldTextStays(t *testing.T) {
 	}
 	// The messages are in a full file, which each erase writes anew.
 	purge := func(t *testing.T, nodes ...*Node) {
-		awaitEdits(t, nodes...)
 		fillRoom(nodes[0], "r", "secret", 1000, 100)
 		fillRoom(nodes[0], sameShard("r"), "other", 150, 60_000)
 		nodes[0].API(http.MethodDelete, "/rooms/r/messages", "", nil)
@@ -290,7 +289,6 @@ func TestHowLongOldTextStays(t *testing.T) {
 	t.Run("1,000 messages, cluster", func(t *testing.T) { purge(t, StartCluster(t, "--history-size=1000").Nodes...) })
 	t.Run("one message, cluster", func(t *testing.T) {
 		nodes := StartCluster(t).Nodes
-		awaitEdits(t, nodes...)
 		nodes[0].API(http.MethodDelete, messagePath("r", nodes[0].Publish("r", `"secret"`)), "", nil)
 		gone(t, "secret", nodes...)
 	})

@@ -26,7 +26,7 @@ func TestTheFirstReleasesAccountAllowsAllButNewStreams(t *testing.T) {
 	n.Connect("eve").Publish("r", "old-text 2")
 	n.Publish("purged", `"old-text 3"`)
 	n.Args = append(n.Args, onlyUnconfirmed, rules(t, roomRule("*", "edit = true", "status = true")))
-	awaitEdits(t, n.Upgrade())
+	n.Upgrade()
 
 	ada := n.Connect("ada")
 	ada.OK("status", Fields{"status": "away"})

@@ -105,7 +105,6 @@ func TestMembersEndUpWithTheModel(t *testing.T) {
 }
 
 func runModel(t *testing.T, nodes []*Node, links map[*Node]*Proxy) {
-	awaitEdits(t, nodes...)
 	r := &modelRun{
 		t: t, random: rand.New(rand.NewPCG(*modelSeed, uint64(len(nodes)))), nodes: nodes, links: links,
 		writers: map[modelWriter]*Client{}, obsolete: map[string]int{},

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -94,6 +95,50 @@ func TestAnUpgradeNodeByNodeLosesNothing(t *testing.T) {
 		AwaitCluster(nodes...)
 		upgrade(t, nodes)
 	})
+}
+
+// New streams have the first release's format, in which an edit is refused and a rule's size does not apply.
+func TestANodeOfANewClusterIsReadyOnlyOnceItHasTodaysFormat(t *testing.T) {
+	t.Parallel()
+	nodes := NewCluster(t).Nodes
+	for _, n := range nodes {
+		n.Launch()
+	}
+	for starting := slices.Clone(nodes); len(starting) > 0; {
+		testkit.Eventually(t, "a node to be ready", func() bool {
+			i := slices.IndexFunc(starting, func(n *Node) bool { return n.Status(n.AdminURL()+"/readyz") == http.StatusOK })
+			if i >= 0 {
+				binary := "{" + inBase64(nil) + "}"
+				equal(t, "binary data on "+starting[i].Name, statusOf(t, starting[i], http.MethodPost, "/users/nobody/messages", binary), http.StatusOK)
+				starting = slices.Delete(starting, i, i+1)
+			}
+			return i >= 0
+		})
+	}
+}
+
+func TestNodesStartWhileOneOfTheFirstReleaseStaysAway(t *testing.T) {
+	testkit.Long(t)
+	t.Parallel()
+	c := NewCluster(t)
+	for _, n := range c.Nodes {
+		n.UseFirstRelease()
+	}
+	cursor := c.Start().Nodes[0].Publish("r", "1")
+	for _, n := range c.Nodes {
+		n.Stop()
+	}
+	upgraded := c.Nodes[:2]
+	for _, n := range upgraded {
+		n.Binary = ""
+		n.Launch()
+	}
+	AwaitCluster(upgraded...)
+	for _, n := range upgraded {
+		contains(t, n.Log(), "keeps the first release's format")
+		resume(t, n.Connect("ada"), "r", cursor, true)
+	}
+	resume(t, c.Nodes[2].Start().Connect("ada"), "r", cursor, true)
 }
 
 // The data directory takes the new format just before the first of its 16 streams does.

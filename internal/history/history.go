@@ -91,7 +91,7 @@ func (h *History) Run(ctx context.Context) {
 	}
 }
 
-// AwaitReady returns once every stream is being followed.
+// AwaitReady returns once every stream is being followed, in today's format if it can have that.
 func (h *History) AwaitReady(ctx context.Context) error {
 	for i := range h.shards {
 		for h.shards[i].await(ctx, 0) != nil {
@@ -100,7 +100,33 @@ func (h *History) AwaitReady(ctx context.Context) error {
 			}
 		}
 	}
+	return h.awaitUpgrade(ctx)
+}
+
+// awaitUpgrade is for a new cluster, whose streams have the first release's format until
+// its nodes have met. A node that served before that would refuse edits, and keep fewer
+// messages than a room's rule says. It gives up on a node that stays away.
+func (h *History) awaitUpgrade(ctx context.Context) error {
+	const patience, step = 10 * time.Second, 10 * time.Millisecond
+	for start := time.Now(); !h.upgraded() && !h.store.HeardFirstRelease(); {
+		if time.Since(start) > patience {
+			h.log.Warn("the store keeps the first release's format, since a node that holds a copy of it has not been heard")
+			break
+		}
+		if !flow.Sleep(ctx, step) {
+			return errBehind
+		}
+	}
 	return nil
+}
+
+func (h *History) upgraded() bool {
+	for i := range h.shards {
+		if h.shards[i].roomLimit.Load() > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // Missed has every stream's end read now, because the bus may have lost something.

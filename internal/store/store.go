@@ -72,6 +72,8 @@ type Link struct {
 	// AllNodesCurrent is [Store.MayUpgrade], and RecordUpgrade is called whenever a shard has today's format or is about to.
 	AllNodesCurrent func(servers []string) bool
 	RecordUpgrade   func() error
+	// HeardFirstRelease is [Store.HeardFirstRelease].
+	HeardFirstRelease func() bool
 	// Rank returns this node's index among the live nodes, in an order that they share, and their number.
 	Rank func() (index, nodes int)
 	// AckPrefix starts the subjects whose messages the bus gives to [Store.ApplyAck].

@@ -55,6 +55,9 @@ func (s *Store) noteFormat(shard int, current bool) error {
 // MayUpgrade reports whether no node of the first release can be using a shard.
 func (s *Store) MayUpgrade(state ShardState) bool { return s.link.AllNodesCurrent(state.Servers) }
 
+// HeardFirstRelease reports whether a node of the first release is known to hold back the upgrade.
+func (s *Store) HeardFirstRelease() bool { return s.link.HeardFirstRelease() }
+
 // Upgrade gives a shard today's format. That is one change to one stream, so an
 // upgrade that is broken off leaves every shard whole, in one format or the other.
 func (s *Store) Upgrade(ctx context.Context, shard int) error {
