@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -49,6 +50,11 @@ func hangUp(conn *websocket.Conn) { _ = conn.CloseNow() } // fails only if it is
 
 // startFaultyProxy returns the URL of a proxy that spoils the node's deliveries.
 func startFaultyProxy(t *testing.T, node *gatewaytest.Node, spoil fault) string {
+	return startProxy(t, node, delivery, spoil)
+}
+
+// startProxy is the same for any pushes that match.
+func startProxy(t *testing.T, node *gatewaytest.Node, match *regexp.Regexp, spoil fault) string {
 	plain := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: node.Address})
 	plain.Transport = node.HTTP.Transport
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -79,7 +85,7 @@ func startFaultyProxy(t *testing.T, node *gatewaytest.Node, spoil fault) string 
 		go relay(client, gateway, func(frame []byte) [][]byte { return [][]byte{frame} })
 		var pushes [][]byte
 		relay(gateway, client, func(frame []byte) [][]byte {
-			if !delivery.Match(frame) {
+			if !match.Match(frame) {
 				return [][]byte{frame}
 			}
 			pushes = append(pushes, frame)
@@ -138,4 +144,24 @@ func TestNotificationsStateAndPusherCountTheirFaults(t *testing.T) {
 		"state":                       check("state.js", at(map[int][]int{1: {1, 1}, 2: {}, 3: {3, 2}}).without(lastValue), exitThresholds, counts{2, 1, 1, 0}),
 		"a skipped value is no fault": check("state.js", at(map[int][]int{2: {}, 4: {}}), 0, counts{}),
 	})
+}
+
+// k6 itself drops a greeting now and then, which is no fault of the gateway.
+func TestPusherConnectsOnceMoreAfterALostGreeting(t *testing.T) {
+	needK6(t)
+	node := gatewaytest.Start(t, pusherApp...)
+	lose := func(count int64) outcome {
+		var greetings atomic.Int64
+		proxy := startProxy(t, node, regexp.MustCompile("pusher:connection_established"), func(pushes [][]byte) [][]byte {
+			if greetings.Add(1) <= count {
+				return nil
+			}
+			return pushes
+		})
+		return run(t, "pusher.js", aim(node), "WS_URL="+proxy, "CONNECTIONS=1")
+	}
+	lose(1).expect(0, "messages_received")
+	if o := lose(2); o.exit == 0 || !strings.Contains(o.output, "no pusher:connection_established") {
+		t.Fatalf("k6 exited with %d after two lost greetings:\n%s", o.exit, o.output)
+	}
 }

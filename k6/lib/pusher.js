@@ -29,6 +29,12 @@ const baseOf = (url) => url.replace(/(\/ws)?\/*(\?.*)?$/, "");
 
 /** One subscription. Pusher's replies have no id, so each is awaited under its event's name. */
 class PusherConnection extends Connection {
+  /**
+   * k6 now and then drops a message that comes right behind the handshake, as the greeting does.
+   * So a ping is sent at once: if its answer is the first to arrive, that has happened.
+   */
+  lostGreeting = false;
+  #greeted = false;
   #room;
   #established;
   #awaited = ESTABLISHED;
@@ -42,7 +48,8 @@ class PusherConnection extends Connection {
     super(`${baseOf(url)}/app/${encodeURIComponent(KEY)}?protocol=7`, onPush);
     this.#room = room;
     this.#established = this.awaitReply(ESTABLISHED, "connecting");
-    this.opened = Promise.all([this.opened, this.#established]);
+    const pinged = this.opened.then(() => this.send({ event: "pusher:ping", data: {} }));
+    this.opened = Promise.all([pinged, this.#established]);
   }
 
   async subscribe() {
@@ -64,13 +71,27 @@ class PusherConnection extends Connection {
       super.receive({ op: "error", id: this.#awaited, code: data.code ?? "error", message: data.message });
     } else if (event === "pusher:ping") {
       this.send({ event: "pusher:pong", data: {} });
+    } else if (event === "pusher:pong" && !this.#greeted) {
+      this.lostGreeting = true;
+      super.receive({ op: "error", id: ESTABLISHED, code: "error", message: `no ${ESTABLISHED}` });
     } else {
+      this.#greeted ||= event === ESTABLISHED;
       super.receive({ op: "ok", id: event, data });
     }
   }
 }
 
 export class PusherMember extends Member {
+  /** Tries once more after a lost greeting, without which it cannot subscribe. */
+  async enter() {
+    try {
+      return await super.enter();
+    } catch (error) {
+      if (!(this.connection instanceof PusherConnection && this.connection.lostGreeting)) throw error;
+      return super.enter();
+    }
+  }
+
   /**
    * @protected
    * @param {string} url
