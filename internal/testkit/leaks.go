@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +15,27 @@ import (
 
 // leakTimeout is how long goroutines and descriptors get to go away by themselves.
 const leakTimeout = 5 * time.Second
+
+// The keys of these are what [ExcuseLeaks] was given.
+var excusedDirectories, excusedFunctions sync.Map
+
+// ExcuseLeaks is for a library's known leak. It lets the open files in a directory,
+// and the goroutines that wait in some functions, outlive the tests.
+func ExcuseLeaks(directory string, functions ...string) {
+	excusedDirectories.Store(directory+"/", nil)
+	for _, function := range functions {
+		excusedFunctions.Store(function, nil)
+	}
+}
+
+func isExcused(path string) bool {
+	for directory := range excusedDirectories.Range {
+		if strings.HasPrefix(path, directory.(string)) {
+			return true
+		}
+	}
+	return false
+}
 
 // Main is the body of a TestMain. It runs the tests and exits, with a failure
 // if they passed but left a goroutine or a descriptor behind.
@@ -40,8 +62,12 @@ func WatchLeaks() (leaks func() error) {
 		if err != nil {
 			return err
 		}
+		ignored := []goleak.Option{known}
+		for function := range excusedFunctions.Range {
+			ignored = append(ignored, goleak.IgnoreTopFunction(function.(string)))
+		}
 		for deadline := time.Now().Add(leakTimeout); ; time.Sleep(10 * time.Millisecond) {
-			found := errors.Join(goleak.Find(known), descriptorsAddedTo(before))
+			found := errors.Join(goleak.Find(ignored...), descriptorsAddedTo(before))
 			if found == nil || time.Now().After(deadline) {
 				return found
 			}
@@ -52,7 +78,7 @@ func WatchLeaks() (leaks func() error) {
 func descriptorsAddedTo(before map[string]string) error {
 	now, err := descriptors()
 	for number, target := range now {
-		if before[number] == target {
+		if before[number] == target || isExcused(target) {
 			continue
 		}
 		if strings.HasPrefix(target, "pipe:") {

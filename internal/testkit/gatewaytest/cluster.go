@@ -28,6 +28,9 @@ func NewNATS(t testing.TB) *NATS {
 		JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 1 << 40, JetStreamMaxMemory: 1 << 20,
 	}}
 	t.Cleanup(s.Stop)
+	// NATS never stops the store of a stream that it was still creating when it was shut down.
+	const library = "github.com/nats-io/nats-server/v2/server"
+	testkit.ExcuseLeaks(s.Options.StoreDir, library+".(*fileStore).flushStreamStateLoop", library+"/ats.Register.func1")
 	return s
 }
 
