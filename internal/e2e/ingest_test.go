@@ -100,9 +100,13 @@ func TestIngestPublishesOnceAndInEachSendersOrder(t *testing.T) {
 	}
 }
 
+// ingestFault happens to the node that reads the subject. progress waits for some more answers.
+// freeze stops that node, and so lets the one batch that it had begun be finished out of order.
+type ingestFault func(reader *Node, progress, freeze func())
+
 // sendThrough keeps two senders busy while something happens to the node that reads the subject.
 // One publishes and forgets. The other makes requests, and retries each under its key.
-func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault func(reader *Node, progress func())) (lost int) {
+func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault ingestFault) (lost int) {
 	reader, others := ingestReader(t, nodes)
 	plain, careful := others[0].Connect("plain"), others[0].Connect("careful")
 	plain.Join(name + ":plain")
@@ -132,7 +136,11 @@ func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault f
 		testkit.Eventually(t, "requests to be answered", func() bool { return answered.Load() >= goal })
 	}
 	progress()
-	fault(reader, progress)
+	sentBeforeFreeze := 0
+	fault(reader, progress, func() {
+		reader.Freeze()
+		sentBeforeFreeze = int(sent.Load())
+	})
 	progress()
 	stop.Store(true)
 	senders.Wait()
@@ -140,12 +148,15 @@ func sendThrough(t *testing.T, server *NATS, nodes []*Node, name string, fault f
 	careful.ExpectData(numbers(1, int(answered.Load()))...)
 	requestBatch(t, forgetful, string(oneMessage(name+":plain", sent.Add(1))))
 	got := 0
-	for last := 0; last < int(sent.Load()); got++ {
+	for last, complete := 0, 0; last < int(sent.Load()); got++ { // all up to complete have come
 		number, _ := strconv.Atoi(string(plain.Expect("message").Data))
-		if number <= last {
+		next := number == complete+1
+		if begun := next && number <= sentBeforeFreeze; number <= last && !begun {
 			t.Fatalf("%s: %d came after %d", name, number, last)
 		}
-		last = number
+		if last = max(last, number); next {
+			complete = number
+		}
 	}
 	careful.ExpectNothing()
 	plain.ExpectNothing()
@@ -157,12 +168,12 @@ func TestIngestGoesOnWhenItsGatewayStopsOrDies(t *testing.T) {
 	t.Parallel()
 	server := NewNATS(t).Start()
 	nodes := StartOn(t, server, 3, "--nats-ingest")
-	lost := sendThrough(t, server, nodes, "stop", func(reader *Node, _ func()) {
+	lost := sendThrough(t, server, nodes, "stop", func(reader *Node, _, _ func()) {
 		reader.Stop()
 		reader.Start()
 	})
 	equal(t, "plain messages lost in a shutdown", lost, 0)
-	sendThrough(t, server, nodes, "kill", func(reader *Node, _ func()) { reader.Kill() })
+	sendThrough(t, server, nodes, "kill", func(reader *Node, _, _ func()) { reader.Kill() })
 }
 
 func TestAFrozenGatewayLosesTheSubjectAndPublishesNothingTwice(t *testing.T) {
@@ -170,8 +181,8 @@ func TestAFrozenGatewayLosesTheSubjectAndPublishesNothingTwice(t *testing.T) {
 	t.Parallel()
 	server := NewNATS(t).Start()
 	nodes := StartOn(t, server, 3, "--nats-ingest")
-	sendThrough(t, server, nodes, "freeze", func(reader *Node, progress func()) {
-		reader.Freeze()
+	sendThrough(t, server, nodes, "freeze", func(reader *Node, progress, freeze func()) {
+		freeze()
 		ingestReader(t, slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return n == reader }))
 		progress()
 		reader.Signal(syscall.SIGCONT)
