@@ -112,10 +112,15 @@ func fillRoom(n *Node, room, text string, count, size int) {
 func TestAnEraseThatIsKilledIsMadeAgain(t *testing.T) {
 	t.Parallel()
 	n := Start(t)
-	fillRoom(n, "r", "secret", 30, 60_000)
-	n.API(http.MethodDelete, "/rooms/r/messages", "", nil)
-	n.Publish("r", `"lasting"`) // so that the file is not simply removed
+	const count = 30
+	var purged float64
 	testkit.Eventually(t, "an erase to be under way", func() bool {
+		if n.Metric(`roomcast_erasures_total{result="erased"}`) >= purged { // at first, and when all were erased between two looks
+			fillRoom(n, "r", "secret", count, 60_000)
+			n.API(http.MethodDelete, "/rooms/r/messages", "", nil)
+			n.Publish("r", `"lasting"`) // so that the file is not simply removed
+			purged += count
+		}
 		n.Freeze()
 		copies, _ := filepath.Glob(n.DataDir + "/jetstream/*/streams/*/msgs/*.tmp")
 		if len(copies) == 0 {
