@@ -197,7 +197,15 @@ func TestSlots(t *testing.T) {
 
 	t.Log("a purge")
 	here.API(http.MethodDelete, "/rooms/any/messages", "", nil)
-	slotView{"bytes": "", "n": "", "mouse": ""}.await(t, member, slotView{})
+	// Slots and messages are in different streams, so the two parts of a purge come in either order.
+	for view, purged := (slotView{"bytes": "", "n": "", "mouse": ""}), false; len(view) > 0 || !purged; {
+		if f := member.Next(); f.Op == "state" {
+			view.apply(slotIn(t, f.Text))
+		} else if f.Op == "purged" {
+			purged = true
+		}
+	}
+	slotView{}.await(t, member, slotView{})
 	equal(t, "the list", listSlots(here, "any"), slotView{})
 	equal(t, "another room", listSlots(here, "live"), slotView{"n": "2"})
 
